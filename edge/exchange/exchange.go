@@ -1,0 +1,168 @@
+// Package exchange defines one request and the means to answer it. Engines fill
+// an Exchange; everything above them is written over it and knows no protocol.
+package exchange
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"strings"
+	"unsafe"
+)
+
+// Handler answers exchanges. It is called from many goroutines at once.
+type Handler interface {
+	// Serve answers x before it returns. A reply that was not ended is aborted.
+	Serve(x *Exchange)
+}
+
+// HandlerFunc makes a Handler of a function.
+type HandlerFunc func(*Exchange)
+
+// Serve calls f.
+func (f HandlerFunc) Serve(x *Exchange) { f(x) }
+
+// Protocol is the version of HTTP that the client speaks.
+type Protocol uint8
+
+// The zero Protocol is HTTP/1.1.
+const (
+	HTTP11 Protocol = iota
+	HTTP10
+	HTTP2
+)
+
+func (p Protocol) String() string {
+	return [...]string{HTTP11: "HTTP/1.1", HTTP10: "HTTP/1.0", HTTP2: "HTTP/2.0"}[p]
+}
+
+// UnknownLength stands for the length of a body that is not declared ahead.
+const UnknownLength = -1
+
+// TLS is what a connection's handshake showed. Its strings may be kept.
+type TLS struct {
+	ServerName string
+	JA4, JA3   string // empty if the ClientHello could not be read
+}
+
+// Request is the head of a request.
+type Request struct {
+	Protocol Protocol
+	Method   string
+	// Host is as the client sent it, with any port. Only HTTP/1.0 may leave it empty.
+	Host string
+	// Target is the path and query as the client sent them, or "*" for OPTIONS.
+	Target string
+	// Header holds the fields in the client's order, without Host,
+	// Content-Length and Transfer-Encoding.
+	Header Header
+	// HeaderOrder is an OrderHash of all field names, or zero if the order is not known.
+	HeaderOrder uint64
+	// ContentLength is the body's length, or UnknownLength. It is 0 without a body.
+	ContentLength int64
+	// DeclaresLength tells "Content-Length: 0" from no such field.
+	DeclaresLength bool
+}
+
+// Path returns the target without its query, not decoded or normalised.
+func (r *Request) Path() string {
+	path, _, _ := strings.Cut(r.Target, "?")
+	return path
+}
+
+// Query returns what follows the target's first question mark.
+func (r *Request) Query() string {
+	_, query, _ := strings.Cut(r.Target, "?")
+	return query
+}
+
+// ExpectsContinue reports whether the client holds its body back until it gets a 100 reply.
+func (r *Request) ExpectsContinue() bool {
+	return r.Protocol == HTTP11 && r.ContentLength != 0 && r.Header.HasToken("Expect", "100-continue")
+}
+
+// Exchange is one request and its reply.
+//
+// The Exchange and its strings, which may be views of the connection's buffer,
+// are reused once the handler returns. Until then they do not change, and any
+// goroutine may read them. Use strings.Clone on whatever must live longer, map
+// keys above all.
+type Exchange struct {
+	Request
+	// Peer is the other end of the connection, unmapped and without a zone.
+	Peer netip.AddrPort
+	// TLS is nil on a plain connection.
+	TLS *TLS
+	// Body is nil if the request has none.
+	Body Body
+	// Reply is the way back to the client.
+	Reply Replier
+
+	extra Header
+	kept  []byte
+}
+
+// Body is a request's content. One goroutine may read it while another replies.
+type Body interface {
+	io.Reader
+	// Whole consumes and returns the body if all of it has already arrived and
+	// it has no trailer. The bytes are valid until the handler returns.
+	Whole() ([]byte, bool)
+	// Trailer returns the fields that followed the body, once Read has returned io.EOF.
+	Trailer() Header
+	// Interrupt makes a Read that waits in another goroutine fail.
+	Interrupt()
+}
+
+// Reset readies x for another request and keeps its storage.
+func (x *Exchange) Reset() {
+	x.Request = Request{Header: x.Header[:0]}
+	x.Body, x.kept = nil, x.kept[:0]
+}
+
+// Keep returns text as a string that is valid until the handler returns. Once x
+// has been used a few times it does not allocate.
+func (x *Exchange) Keep(text []byte) string {
+	start := len(x.kept)
+	x.kept = append(x.kept, text...)
+	return unsafe.String(unsafe.SliceData(x.kept[start:]), len(text)) //nolint:gosec // Not overwritten before Reset.
+}
+
+// Send answers with a prebuilt reply and a few fields that vary, without allocating.
+func (x *Exchange) Send(reply *Prebuilt, extra ...Field) {
+	x.extra = append(x.extra[:0], extra...)
+	x.Reply.Send(reply, x.extra)
+}
+
+// Respond answers with a whole reply that was made for this request.
+func (x *Exchange) Respond(status int, header Header, body []byte) {
+	respond(x.Reply, status, header, body)
+}
+
+// ErrBodyTooLarge is ReadBody's error for a body over the limit.
+var ErrBodyTooLarge = errors.New("the request's body is too large")
+
+// ReadBody returns the whole body, for a handler that answers the request itself.
+func (x *Exchange) ReadBody(limit int64) ([]byte, error) {
+	if x.Body == nil {
+		return nil, nil
+	}
+	if x.ContentLength > limit {
+		return nil, ErrBodyTooLarge
+	}
+	if x.ExpectsContinue() {
+		if err := x.Reply.Inform(http.StatusContinue, nil); err != nil {
+			return nil, fmt.Errorf("ask for the request's body: %w", err)
+		}
+	}
+	body, err := io.ReadAll(io.LimitReader(x.Body, limit+1))
+	if err != nil {
+		return nil, fmt.Errorf("read the request's body: %w", err)
+	}
+	if int64(len(body)) > limit {
+		return nil, ErrBodyTooLarge
+	}
+	return body, nil
+}

@@ -1,0 +1,124 @@
+package exchange
+
+import (
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// Replier is an engine's way back to the client. A reply is either one Send, one
+// Switch, or Begin, any Writes and End; any Informs come first. A reply that was
+// begun and not ended reaches the client visibly cut short.
+//
+// The engine frames the reply and adds a missing Date: headers passed in hold no
+// Content-Length, Transfer-Encoding or Connection. No argument is kept after a call.
+// Only the handler's goroutine may call these methods.
+type Replier interface {
+	// Inform sends a 1xx reply at once. An HTTP/1.0 client gets none.
+	Inform(status int, header Header) error
+	// Begin starts the reply. The length may be UnknownLength.
+	Begin(status int, header Header, length int64)
+	// Write adds to the body, and may buffer. Where a reply can have no body
+	// (to HEAD, 204, 304) it discards.
+	io.Writer
+	// Flush sends what is buffered.
+	Flush() error
+	// End completes the reply. A trailer needs UnknownLength, and HTTP/1.1 or later.
+	End(trailer Header) error
+	// Send is a whole reply. Handlers call Exchange.Send.
+	Send(reply *Prebuilt, extra Header)
+	// Switch sends 101 with "Connection: Upgrade" and yields the connection until
+	// the handler returns. Only HTTP/1.1 can; others return errors.ErrUnsupported.
+	Switch(header Header) (Tunnel, error)
+	// CloseConnection closes the client's connection after this reply. Call it
+	// before the reply begins. Other HTTP/2 streams in flight may finish.
+	CloseConnection()
+	// Gone reports whether the client has stopped waiting. It may cost a system call.
+	Gone() bool
+}
+
+// Tunnel is a connection that has left HTTP. One goroutine may read while another writes.
+type Tunnel interface {
+	io.ReadWriter
+	CloseWrite() error
+	SetDeadline(time.Time) error
+}
+
+// BodyAllowed reports whether a reply with that status to that method has a body.
+func BodyAllowed(method string, status int) bool {
+	return method != http.MethodHead && status >= http.StatusOK &&
+		status != http.StatusNoContent && status != http.StatusNotModified
+}
+
+// Prebuilt is a reply that is serialised once and sent many times. It never changes.
+type Prebuilt struct {
+	status int
+	header Header
+	body   []byte
+	head   []byte
+}
+
+// NewPrebuilt builds a reply. The header must hold no Date.
+func NewPrebuilt(status int, header Header, body []byte) *Prebuilt {
+	p := &Prebuilt{status: status, header: slices.Clone(header), body: slices.Clone(body)}
+	p.head = AppendHeader(AppendStatusLine(nil, status), header)
+	p.head = AppendLength(p.head, status, int64(len(body)))
+	return p
+}
+
+// Status returns the reply's status code.
+func (p *Prebuilt) Status() int { return p.status }
+
+// Head returns the HTTP/1.1 status line and fields, without the blank line that ends them.
+func (p *Prebuilt) Head() []byte { return p.head }
+
+// Body returns the reply's content.
+func (p *Prebuilt) Body() []byte { return p.body }
+
+func respond(to Replier, status int, header Header, body []byte) {
+	to.Begin(status, header, int64(len(body)))
+	// A failed write means that the client has gone, which the engine knows already.
+	if _, err := to.Write(body); err == nil {
+		_ = to.End(nil)
+	}
+}
+
+// AppendStatusLine appends an HTTP/1.1 status line.
+func AppendStatusLine(dst []byte, status int) []byte {
+	dst = strconv.AppendInt(append(dst, "HTTP/1.1 "...), int64(status), 10)
+	dst = append(append(dst, ' '), http.StatusText(status)...)
+	return append(dst, "\r\n"...)
+}
+
+// AppendLength appends a reply's Content-Length line, unless the status forbids one.
+func AppendLength(dst []byte, status int, length int64) []byte {
+	if status == http.StatusNoContent {
+		return dst
+	}
+	dst = strconv.AppendInt(append(dst, "Content-Length: "...), length, 10)
+	return append(dst, "\r\n"...)
+}
+
+// AppendHeader appends each field as AppendField does.
+func AppendHeader(dst []byte, header Header) []byte {
+	for _, f := range header {
+		dst = AppendField(dst, f.Name, f.Value)
+	}
+	return dst
+}
+
+// AppendField appends an HTTP/1.1 field line. Line breaks in the value become
+// spaces, so that no text can start a line of its own.
+func AppendField(dst []byte, name, value string) []byte {
+	dst = append(append(dst, name...), ": "...)
+	start := len(dst)
+	dst = append(dst, value...)
+	for i, c := range dst[start:] {
+		if c <= '\r' && c != '\t' {
+			dst[start+i] = ' '
+		}
+	}
+	return append(dst, "\r\n"...)
+}
