@@ -1,0 +1,114 @@
+// Package signing authenticates what one edge hands out and any edge may get back:
+// challenges, clearances and the ids of relayed requests.
+package signing
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/binary"
+	"hash"
+	"sync"
+	"sync/atomic"
+)
+
+// Purpose keeps a tag made for one kind of message from passing for another.
+type Purpose byte
+
+// The numbers are signed: never change one.
+const (
+	Challenge Purpose = iota + 1
+	Clearance
+	Relay
+)
+
+// TagLen is the length of a Tag.
+const TagLen = 16
+
+// A Tag is one byte that hints at the key, then 120 bits of HMAC-SHA256.
+// The hint keeps a check to one HMAC, however many keys there are.
+type Tag [TagLen]byte
+
+// A Ring signs with the newest of the fleet's keys and accepts them all. Until it has any,
+// it signs with a random key of its own, which it goes on accepting. It is safe for
+// concurrent use; signing and verifying allocate nothing.
+type Ring struct {
+	own  *key
+	keys atomic.Pointer[[]*key]
+}
+
+type key struct {
+	hint byte
+	macs sync.Pool
+}
+
+type mac struct {
+	hash    hash.Hash
+	scratch []byte
+}
+
+// NewRing returns a ring with the given keys, newest first.
+func NewRing(secrets ...[]byte) *Ring {
+	r := &Ring{own: newKey([]byte(rand.Text()))}
+	r.SetKeys(secrets)
+	return r
+}
+
+// SetKeys replaces the fleet's keys, newest first. A tag holds while its key is in the list.
+func (r *Ring) SetKeys(secrets [][]byte) {
+	var keys []*key
+	for _, secret := range secrets {
+		if len(secret) > 0 { // anyone could sign with an empty one
+			keys = append(keys, newKey(secret))
+		}
+	}
+	keys = append(keys, r.own)
+	r.keys.Store(&keys)
+}
+
+func newKey(secret []byte) *key {
+	// Deriving a key leaves the fleet's secret free for other uses.
+	derive := hmac.New(sha256.New, secret)
+	derive.Write([]byte("seawall signing v1"))
+	derived := derive.Sum(nil)
+	k := &key{hint: sha256.Sum256(derived)[0]}
+	k.macs.New = func() any { return &mac{hash: hmac.New(sha256.New, derived)} }
+	return k
+}
+
+// Sign returns the tag of a message, bound to texts that do not travel with it.
+func (r *Ring) Sign(purpose Purpose, message []byte, boundTo ...string) Tag {
+	return (*r.keys.Load())[0].tag(purpose, message, boundTo)
+}
+
+// Verify reports whether Sign gave this tag for the same arguments, under a key of the ring.
+func (r *Ring) Verify(tag Tag, purpose Purpose, message []byte, boundTo ...string) bool {
+	for _, k := range *r.keys.Load() {
+		if k.hint != tag[0] {
+			continue
+		}
+		if want := k.tag(purpose, message, boundTo); subtle.ConstantTimeCompare(want[:], tag[:]) == 1 {
+			return true
+		}
+	}
+	return false
+}
+
+func (k *key) tag(purpose Purpose, message []byte, boundTo []string) Tag {
+	m := k.macs.Get().(*mac) //nolint:forcetypeassert // The pool holds nothing else.
+	defer k.macs.Put(m)
+
+	input := append(m.scratch[:0], byte(purpose))
+	input = append(binary.AppendUvarint(input, uint64(len(message))), message...)
+	for _, text := range boundTo {
+		input = append(binary.AppendUvarint(input, uint64(len(text))), text...)
+	}
+	m.hash.Reset()
+	m.hash.Write(input)
+	m.scratch = m.hash.Sum(input[:0])
+
+	tag := Tag{k.hint}
+	copy(tag[1:], m.scratch)
+	return tag
+}
