@@ -54,7 +54,9 @@ func (a Action) String() string { return nameOf(actionNames, a) }
 func (a Action) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
 
 // UnmarshalText reads an action's name.
-func (a *Action) UnmarshalText(text []byte) error { return parseName(actionNames, "an action", text, a) }
+func (a *Action) UnmarshalText(text []byte) error {
+	return parseName(actionNames, "an action", text, a)
+}
 
 // Source says what made a policy.
 type Source uint8

@@ -1,0 +1,41 @@
+// Package cli holds what every command shares: exit statuses and output.
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+
+	"github.com/seawall-project/seawall/pkg/yamlconf"
+)
+
+type invalidError struct{ error }
+
+func (e invalidError) Unwrap() error { return e.error }
+
+// Invalid marks an error as wrong usage or invalid input. It keeps nil.
+func Invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return invalidError{err}
+}
+
+// ExitStatus is 0 for no error, 2 for wrong usage or invalid input, and 1 otherwise.
+func ExitStatus(err error) int {
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, new(invalidError)), errors.As(err, new(*yamlconf.Error)):
+		return 2
+	default:
+		return 1
+	}
+}
+
+// PrintJSON writes a result to standard output.
+func PrintJSON(result any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(result)
+}

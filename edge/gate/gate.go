@@ -1,0 +1,129 @@
+// Package gate turns a request's facts and a time into a verdict. It knows no HTTP
+// library and never waits. The proxy and replay run the same gate.
+package gate
+
+import (
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/seawall-project/seawall/pkg/policy"
+	"github.com/seawall-project/seawall/pkg/record"
+	"github.com/seawall-project/seawall/pkg/rules"
+)
+
+const (
+	statusForbidden       = 403
+	statusTooManyRequests = 429
+)
+
+// Request is what the gate asks about. It keeps none of the strings.
+type Request struct {
+	policy.Facts
+	Method  string
+	Headers Headers // may be nil
+}
+
+// Headers finds a header's value by its name in any case, or returns "".
+type Headers interface{ Get(name string) string }
+
+// Decision is the gate's answer.
+type Decision struct {
+	// Verdict is what to do. Judged is what it would be, but for observe mode or the off switch.
+	Verdict, Judged record.Verdict
+	Status          int           // of a refusal
+	RetryAfter      time.Duration // of a limit
+	Policy          policy.ID     // the strictest that covers the request, whatever the verdict
+	Allowed         bool          // Policy is an allow
+	Route           *rules.Route  // nil if none matches
+}
+
+// Fill copies the decision into the request's record.
+func (d *Decision) Fill(r *record.Record) {
+	r.Verdict, r.Judged, r.Policy, r.Allowed, r.Route = d.Verdict, d.Judged, d.Policy, d.Allowed, d.routeName()
+}
+
+func (d *Decision) routeName() string {
+	if d.Route == nil {
+		return ""
+	}
+	return d.Route.Name
+}
+
+// refuse raises the decision to a verdict, or only notes it when it is not enforced.
+func (d *Decision) refuse(verdict record.Verdict, enforced bool, status int, wait time.Duration) {
+	d.Judged = max(d.Judged, verdict)
+	if enforced && verdict > d.Verdict {
+		d.Verdict, d.Status, d.RetryAfter = verdict, status, wait
+	}
+}
+
+// Config is what a gate decides by. The index may change afterwards; the rest may not.
+type Config struct {
+	Policies  *policy.Index
+	Rules     *rules.Rules
+	Protected *policy.Protected
+	Bypass    bool // the off switch: judge everything, and enforce nothing
+}
+
+// Gate is one edge's gate. It is safe for concurrent use.
+type Gate struct {
+	region string
+	config atomic.Pointer[Config]
+	quotas *Quotas
+	limits *limits
+}
+
+// New makes the gate of an edge in a region. Gates that are given the same Quotas
+// share them exactly, as leases do for a live fleet.
+func New(region string, quotas *Quotas, config Config) *Gate {
+	g := &Gate{region: region, quotas: quotas, limits: newLimits()}
+	g.Configure(config)
+	return g
+}
+
+// Configure replaces what the gate decides by. Unchanged limits keep their counters.
+func (g *Gate) Configure(config Config) { g.config.Store(&config) }
+
+// Decide judges one request, and charges it to its quotas and limits if it passes.
+func (g *Gate) Decide(r *Request, now time.Time) Decision {
+	config := g.config.Load()
+	d := Decision{Route: config.Rules.Match(r.Host, r.Method, r.Path)}
+	var room [16]policy.Hit
+	if hits := config.Policies.Match(room[:0], &r.Facts, now); len(hits) > 0 {
+		g.applyPolicies(&d, config, r, hits, now.UnixNano())
+	}
+	if d.Verdict == record.Pass && d.Route != nil {
+		g.limits.apply(&d, r, now.UnixNano())
+	}
+	if config.Bypass {
+		d.Verdict, d.Status, d.RetryAfter = record.Pass, 0, 0
+	}
+	return d
+}
+
+// BlocksOutright reports whether a policy is a block on a bare address that holds
+// for every host and route here, so that it may be enforced before any request is
+// read. It does not look for an allow that overrides the block.
+func (g *Gate) BlocksOutright(p *policy.Policy) bool {
+	return p.Action == policy.Block && p.Subject.IsBareAddress() && g.enforcesOutright(g.config.Load(), p.Source)
+}
+
+func (g *Gate) enforcesOutright(config *Config, source policy.Source) bool {
+	return !config.Bypass && (source != policy.Detector || config.Rules.Detect.BlocksEverywhere(g.region))
+}
+
+// BlocksPeer reports whether every request from an address would be blocked, so
+// that its connection can be closed unread.
+func (g *Gate) BlocksPeer(peer netip.Addr, now time.Time) bool {
+	config, peer := g.config.Load(), peer.Unmap().WithZone("")
+	var room [16]policy.Hit
+	blocked := false
+	for _, hit := range config.Policies.Match(room[:0], &policy.Facts{Client: peer}, now) {
+		if hit.Action == policy.Allow {
+			return false
+		}
+		blocked = blocked || hit.Action == policy.Block && hit.ByAddress && g.enforcesOutright(config, hit.Source)
+	}
+	return blocked && !config.Protected.Contains(peer) && !config.Policies.AllowsByMoreThanAddress()
+}

@@ -1,0 +1,74 @@
+package gate
+
+import (
+	"encoding/binary"
+	"math"
+	"net/netip"
+
+	"github.com/seawall-project/seawall/pkg/policy"
+	"github.com/seawall-project/seawall/pkg/record"
+	"github.com/seawall-project/seawall/pkg/rules"
+	"github.com/seawall-project/seawall/pkg/table"
+)
+
+// applyPolicies lets an allow win, and otherwise adds the levels up. A challenge
+// comes before a quota, so that those who cannot solve it spend nothing of the
+// allowance of those who can.
+func (g *Gate) applyPolicies(d *Decision, config *Config, r *Request, hits []policy.Hit, now int64) {
+	for i := range hits {
+		if hits[i].Action == policy.Allow {
+			d.Policy, d.Allowed = hits[i].ID, true
+			return
+		}
+	}
+	enforceDetected, maxStep := config.Rules.Detect.Reach(g.region, r.Host, d.routeName())
+	protected := config.Protected.Contains(r.Client)
+	canBeAsked := r.Clearance == 0 && (d.Route == nil || d.Route.Clients != rules.ClientsAPI)
+	var strictest policy.Action
+	for i := range hits {
+		hit := &hits[i]
+		detected := hit.Source == policy.Detector
+		if protected && (detected || hit.ByAddress && hit.Action == policy.Block) || !inSample(hit, r.Client) {
+			hit.Action = 0
+			continue
+		}
+		if hit.Action == policy.Watch && hit.Rate > 0 && g.quotas.tripped(hit, now) {
+			hit.Action = policy.Challenge
+		}
+		if hit.Action > strictest && hit.Action <= policy.Block {
+			strictest, d.Policy = hit.Action, hit.ID
+		}
+		if detected && hit.Action > maxStep {
+			hit.Action, hit.Rate = maxStep, config.Rules.Detect.Ladder.QuotaRate
+		}
+		if hit.Action == policy.Block {
+			d.refuse(record.Block, enforceDetected || !detected, statusForbidden, 0)
+		} else if hit.Action == policy.Challenge && canBeAsked {
+			d.refuse(record.Challenge, enforceDetected || !detected, statusForbidden, 0)
+		}
+	}
+	for i := range hits {
+		hit := &hits[i]
+		enforced := enforceDetected || hit.Source != policy.Detector
+		if hit.Action != policy.Quota || d.Verdict != record.Pass || !enforced && d.Judged != record.Pass {
+			continue
+		}
+		if wait := g.quotas.take(hit, r.Client, now); wait > 0 {
+			d.refuse(record.Limit, enforced, statusTooManyRequests, wait)
+		}
+	}
+}
+
+// inSample picks the same clients on every edge, and other ones for each policy.
+func inSample(hit *policy.Hit, client netip.Addr) bool {
+	return hit.Sample == 0 || float64(table.Mix(uint64(hit.ID), clientBits(client))) < hit.Sample*math.MaxUint64
+}
+
+// clientBits is an IPv4 address, or an IPv6 address's /64.
+func clientBits(client netip.Addr) uint64 {
+	addr := client.As16()
+	if client.Is4() {
+		return binary.BigEndian.Uint64(addr[8:])
+	}
+	return binary.BigEndian.Uint64(addr[:8])
+}

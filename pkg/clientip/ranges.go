@@ -1,0 +1,46 @@
+// Package clientip decides who the client is behind trusted proxies.
+package clientip
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/seawall-project/seawall/pkg/policy"
+)
+
+// Range is an address or a CIDR range in a file or a flag. Unlike in a policy, a
+// bare IPv6 address is that address alone: trust must not spread to its /64.
+type Range struct{ netip.Prefix }
+
+// UnmarshalText reads a range.
+func (r *Range) UnmarshalText(text []byte) (err error) {
+	if addr, err := netip.ParseAddr(strings.TrimSpace(string(text))); err == nil {
+		addr = addr.Unmap()
+		r.Prefix = netip.PrefixFrom(addr, addr.BitLen())
+		return nil
+	}
+	r.Prefix, err = policy.ParseRange(string(text))
+	return err
+}
+
+// Ranges is a short list of ranges, searched in order.
+type Ranges []Range
+
+// ParseRanges reads ranges, as from a flag.
+func ParseRanges(texts ...string) (Ranges, error) {
+	ranges := make(Ranges, len(texts))
+	for i, text := range texts {
+		if err := ranges[i].UnmarshalText([]byte(text)); err != nil {
+			return nil, fmt.Errorf("range %d: %w", i+1, err)
+		}
+	}
+	return ranges, nil
+}
+
+// Contains reports whether a range holds the address.
+func (rs Ranges) Contains(addr netip.Addr) bool {
+	addr = addr.Unmap().WithZone("")
+	return slices.ContainsFunc(rs, func(r Range) bool { return r.Contains(addr) })
+}

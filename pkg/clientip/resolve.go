@@ -1,0 +1,48 @@
+package clientip
+
+import (
+	"net/netip"
+	"strings"
+)
+
+// maxHops bounds the walk along a chain of trusted proxies.
+const maxHops = 32
+
+// Resolve returns the client: the peer, unless the peer is trusted. Then it is the
+// first address from the right of the X-Forwarded-For lines that is not trusted
+// itself. Whatever stands further left is the client's own claim. Where the chain
+// ends or cannot be read, the last trusted hop is the client.
+func (rs Ranges) Resolve(peer netip.Addr, forwardedFor ...string) netip.Addr {
+	client, hops := peer.Unmap().WithZone(""), 0
+	for i := len(forwardedFor) - 1; i >= 0; i-- {
+		for line := forwardedFor[i]; line != ""; {
+			if hops++; hops > maxHops || !rs.Contains(client) {
+				return client
+			}
+			comma := strings.LastIndexByte(line, ',')
+			entry := strings.TrimSpace(line[comma+1:])
+			line = line[:max(comma, 0)]
+			if entry == "" {
+				continue
+			}
+			hop, ok := ParseEntry(entry)
+			if !ok {
+				return client
+			}
+			client = hop
+		}
+	}
+	return client
+}
+
+// ParseEntry reads an address as proxies write it: perhaps quoted, in brackets, or with a port.
+func ParseEntry(entry string) (netip.Addr, bool) {
+	entry = strings.Trim(entry, " \t\"")
+	if inner, bracketed := strings.CutPrefix(entry, "["); bracketed {
+		entry, _, _ = strings.Cut(inner, "]")
+	} else if host, port, found := strings.Cut(entry, ":"); found && !strings.Contains(port, ":") {
+		entry = host
+	}
+	addr, err := netip.ParseAddr(entry)
+	return addr.Unmap().WithZone(""), err == nil
+}

@@ -1,0 +1,119 @@
+// Package dedup recognises a request that more than one edge reported.
+package dedup
+
+import (
+	"hash/maphash"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/seawall-project/seawall/pkg/policy"
+	"github.com/seawall-project/seawall/pkg/record"
+	"github.com/seawall-project/seawall/pkg/table"
+)
+
+const (
+	// Memory is how long an id is remembered.
+	Memory = 5 * time.Minute
+	// MaxForgiven is how often one id may repeat without being counted.
+	MaxForgiven = 4
+
+	recentSlots = 1 << 16
+	pageCost    = 176 // bytes, with the map's and the queue's entries
+	slotCost    = 48
+)
+
+// Filter remembers five minutes of request ids. Snowflakes are dense, so it keeps
+// them as bits: about a third of a byte each on a busy fleet. Who sent an id, and
+// through which nodes, is kept for the latest 65,536 and for any that repeated;
+// an older id is believed, since only an edge's signature lets one repeat at all.
+// Balancers' ids have a table of their own. Past its bound it forgets the oldest
+// ids, whose repeats then count. It is not safe for concurrent use.
+type Filter struct {
+	pages    map[int64]*page
+	queue    []pageAge // oldest first
+	maxPages int
+	recent   *table.Table[sighting]
+	foreign  func() *table.Table[sighting]
+	seed     maphash.Seed
+}
+
+// page holds 64 milliseconds of 16 sequence numbers of one node.
+type page [64]uint16
+
+type pageAge struct{ key, created int64 }
+
+type sighting struct {
+	time   int64
+	client uint32
+	nodes  [1 + MaxForgiven]uint32 // those that reported it, then zeros
+}
+
+// New makes a filter that stays within maxBytes, plus 3 MiB. Its memory follows the load.
+func New(maxBytes int64) *Filter {
+	return &Filter{
+		pages: map[int64]*page{}, maxPages: int(max(1, maxBytes*3/4/pageCost)),
+		recent: table.New[sighting](recentSlots), seed: maphash.MakeSeed(),
+		// A table may take twice the slots that it is asked for.
+		foreign: sync.OnceValue(func() *table.Table[sighting] { return table.New[sighting](int(maxBytes / 8 / slotCost)) }),
+	}
+}
+
+// Repeat reports whether a record is a request that was counted before. A repeated
+// id is forgiven only for the same client, once on each other node, and at most
+// MaxForgiven times; otherwise a client could send one id for ever.
+func (f *Filter) Repeat(r *record.Record) bool {
+	switch {
+	case r.ForeignID != 0:
+		return f.forgive(f.foreign(), r.ForeignID, r, false)
+	case r.ID != 0:
+		return f.forgive(f.recent, uint64(r.ID), r, f.mark(r.ID, r.Time))
+	default:
+		return false
+	}
+}
+
+func (f *Filter) forgive(sightings *table.Table[sighting], id uint64, r *record.Record, marked bool) (forgiven bool) {
+	client := uint32(maphash.Comparable(f.seed, policy.ClientOf(r.Client).Addr().As16()))
+	node := uint32(maphash.String(f.seed, r.Node)) | 1
+	sightings.Update(maphash.Comparable(f.seed, id), func(s *sighting) int64 {
+		if s.nodes[0] == 0 || r.Time-s.time > Memory.Milliseconds() {
+			*s = sighting{time: r.Time, client: client}
+			s.nodes[0], forgiven = node, marked
+			if !marked {
+				return r.Time
+			}
+		} else if free := slices.Index(s.nodes[:], 0); s.client == client && free > 0 && !slices.Contains(s.nodes[:], node) {
+			s.nodes[free], forgiven = node, true
+		}
+		// An id that repeats outranks newer ones, or a flood could push its count out.
+		return s.time + Memory.Milliseconds()
+	})
+	return forgiven
+}
+
+// mark sets a snowflake's bit, and reports whether it was set. An id ages from its
+// first sight, not from its own timestamp, which an edge's clock chose.
+func (f *Filter) mark(id, now int64) (was bool) {
+	const millisecondShift, pageMask = 22, 63<<22 | 15
+	key := id &^ pageMask
+	p := f.pages[key]
+	if p == nil || now-f.queue[0].created > Memory.Milliseconds() {
+		f.expire(now)
+		if p = f.pages[key]; p == nil {
+			p = new(page)
+			f.pages[key], f.queue = p, append(f.queue, pageAge{key, now})
+		}
+	}
+	word, bit := &p[id>>millisecondShift&63], uint16(1)<<(id&15)
+	was = *word&bit != 0
+	*word |= bit
+	return was
+}
+
+func (f *Filter) expire(now int64) {
+	for len(f.queue) > 0 && (len(f.queue) >= f.maxPages || now-f.queue[0].created > Memory.Milliseconds()) {
+		delete(f.pages, f.queue[0].key)
+		f.queue = f.queue[1:]
+	}
+}

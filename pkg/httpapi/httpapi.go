@@ -1,0 +1,96 @@
+// Package httpapi holds the conventions of the center's API and the edge's admin API.
+package httpapi
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+// MaxBody bounds a request's body.
+const MaxBody = 4 << 20
+
+// Error is a failure with the status that it should be answered with.
+type Error struct {
+	Status int
+	Text   string
+}
+
+func (e *Error) Error() string { return e.Text }
+
+// Errorf makes an Error.
+func Errorf(status int, format string, args ...any) error {
+	return &Error{status, fmt.Sprintf(format, args...)}
+}
+
+// BadRequest makes an Error for a senseless value.
+func BadRequest(format string, args ...any) error {
+	return Errorf(http.StatusBadRequest, format, args...)
+}
+
+// Handler is a route that leaves the writing of its error to ServeHTTP.
+type Handler func(w http.ResponseWriter, r *http.Request) error
+
+// ServeHTTP answers an *Error with its status, and any other error with 500.
+func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := h(w, r); err != nil {
+		failure := &Error{Status: http.StatusInternalServerError}
+		errors.As(err, &failure)
+		_ = Reply(w, failure.Status, map[string]string{"error": err.Error()})
+	}
+}
+
+// Reply writes a JSON answer. It fails only if the value cannot be encoded.
+func Reply(w http.ResponseWriter, status int, value any) error {
+	body, err := json.Marshal(value)
+	if err != nil {
+		return fmt.Errorf("encoding the reply: %w", err)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_, _ = w.Write(append(body, '\n')) // a caller that left needs no answer
+	return nil
+}
+
+// Decode reads the body as one JSON object, whatever its Content-Type, and refuses unknown fields.
+func Decode(r *http.Request, into any) error {
+	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, MaxBody))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	var wrongType *json.UnmarshalTypeError
+	switch {
+	case errors.As(err, new(*http.MaxBytesError)):
+		return Errorf(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes", MaxBody)
+	case errors.Is(err, io.EOF):
+		return BadRequest("the body is empty: send a JSON object")
+	case errors.As(err, &wrongType) && wrongType.Field != "":
+		return BadRequest("%s: cannot be the JSON %s", wrongType.Field, wrongType.Value)
+	case errors.As(err, &wrongType):
+		return BadRequest("the body must be a JSON object")
+	case err != nil:
+		return BadRequest("bad body: %s", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return BadRequest("the body goes on after its JSON object")
+	}
+	return nil
+}
+
+// Count reads a query parameter that says how many items to list. More than most gives most.
+func Count(r *http.Request, name string, usual, most int) (int, error) {
+	text := r.URL.Query().Get(name)
+	if text == "" {
+		return usual, nil
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 {
+		return 0, BadRequest("%s: %q is not a whole number above 0", name, text)
+	}
+	return min(n, most), nil
+}

@@ -1,0 +1,35 @@
+// Package limit holds the arithmetic of rate limits. Times are Unix nanoseconds, and the caller keeps the state.
+package limit
+
+import "time"
+
+// Rate is a limit for the generic cell rate algorithm.
+type Rate struct {
+	interval  int64 // between requests at the steady rate
+	tolerance int64 // how far ahead of that a client may get
+}
+
+// NewRate admits perSecond requests, of which burst may arrive at once.
+func NewRate(perSecond, burst float64) Rate {
+	const year = float64(365 * 24 * time.Hour)
+	interval := int64(min(max(1, 1e9/perSecond), year))
+	return Rate{interval, int64(min(float64(interval)*max(0, burst-1), year))}
+}
+
+// Cell is one key's state: the time at which it is owed its whole burst again. The zero Cell is idle.
+type Cell int64
+
+// Take admits a request, or says how long until one would be admitted. A refusal costs nothing.
+func (r Rate) Take(cell *Cell, now int64) (wait time.Duration) {
+	// The cap forgives a debt from a slower rate, or from before the clock stepped back.
+	due := min(max(int64(*cell), now), now+r.tolerance+r.interval)
+	if wait := due - r.tolerance - now; wait > 0 {
+		*cell = Cell(due)
+		return time.Duration(wait)
+	}
+	*cell = Cell(due + r.interval)
+	return 0
+}
+
+// Refund undoes a Take, for a request that something else then refused.
+func (r Rate) Refund(cell *Cell) { *cell -= Cell(r.interval) }

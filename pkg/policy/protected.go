@@ -1,0 +1,67 @@
+package policy
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/gaissmai/bart"
+)
+
+// The widest ranges that an operator may name without insisting.
+const (
+	widestBits4 = 8
+	widestBits6 = 16
+)
+
+// Protected is the addresses that no policy may block: trusted proxies and members
+// of the cluster. It must not be changed once it is shared. A nil Protected is empty.
+type Protected struct{ roles bart.Table[string] }
+
+// Add protects a range; role says what it is, such as "a trusted proxy of edge-1".
+func (p *Protected) Add(prefix netip.Prefix, role string) { p.roles.Insert(prefix, role) }
+
+// Contains reports whether an address is protected.
+func (p *Protected) Contains(addr netip.Addr) bool { return p != nil && p.roles.Contains(addr) }
+
+// Overlaps reports whether any of a range is protected.
+func (p *Protected) Overlaps(prefix netip.Prefix) bool {
+	return p != nil && p.roles.OverlapsPrefix(prefix)
+}
+
+// Ranges returns the protected ranges, in order.
+func (p *Protected) Ranges() (ranges []netip.Prefix) {
+	if p == nil {
+		return nil
+	}
+	for prefix := range p.roles.AllSorted() {
+		ranges = append(ranges, prefix)
+	}
+	return ranges
+}
+
+// CheckTyped says why an operator's policy must be refused, if it must. Force
+// permits a very wide range, but never a block on a protected one.
+func (p *Protected) CheckTyped(typed *Policy, force bool) error {
+	ip := typed.Subject.IP
+	if typed.Subject == (Subject{}) {
+		return fmt.Errorf("the subject is empty, and would %s everyone: name an ip, ja4, user_agent, path or the like", typed.Action)
+	}
+	if !ip.IsValid() {
+		return nil
+	}
+	if typed.Action == Block && p.Overlaps(ip) {
+		for prefix, role := range p.roles.AllSorted() {
+			if prefix.Overlaps(ip) {
+				return fmt.Errorf("%s cannot be blocked: %s is %s", FormatRange(ip), FormatRange(prefix), role)
+			}
+		}
+	}
+	widest := widestBits6
+	if ip.Addr().Is4() {
+		widest = widestBits4
+	}
+	if ip.Bits() < widest && !force {
+		return fmt.Errorf("%s is wider than /%d: set force if you mean it", ip, widest)
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+// Package rules is the one document that says what is true of the site: its
+// routes, limits and thresholds.
+package rules
+
+import (
+	"fmt"
+
+	"github.com/seawall-project/seawall/pkg/route"
+	"github.com/seawall-project/seawall/pkg/yamlconf"
+)
+
+// MaxRoutes bounds a document's routes.
+const MaxRoutes = 5000
+
+// Rules is a checked document. It must not be changed once it is shared.
+type Rules struct {
+	Detect Detect  `yaml:"detect"`
+	Routes []Route `yaml:"routes"`
+
+	tree route.Tree
+}
+
+// Default returns the rules of a site that has written none.
+func Default() *Rules {
+	rules, err := Parse("default rules", nil)
+	if err != nil {
+		panic(err) // the defaults are constants, and a test reads them
+	}
+	return rules
+}
+
+// Load reads a rules file; an empty path gives the defaults. It also returns the
+// text, which is what the cluster stores.
+func Load(path string) (*Rules, []byte, error) {
+	if path == "" {
+		return Default(), nil, nil
+	}
+	source, err := yamlconf.ReadFile(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	rules, err := Parse(path, source)
+	return rules, source, err
+}
+
+// Parse reads a document. Its error lists every problem.
+func Parse(name string, source []byte) (*Rules, error) {
+	rules := &Rules{}
+	if err := yamlconf.Decode(name, source, rules); err != nil {
+		return nil, err
+	}
+	return rules, nil
+}
+
+// ParseStored reads a document that the cluster accepted. During an upgrade it may
+// hold keys that this release does not know, which are returned.
+func ParseStored(source []byte) (rules *Rules, unknown []string, err error) {
+	rules = &Rules{}
+	if unknown, err = yamlconf.DecodeNewer("the cluster's rules", source, rules); err != nil {
+		return nil, nil, err
+	}
+	return rules, unknown, nil
+}
+
+// Check reports what only the whole document shows, and indexes the routes.
+func (r *Rules) Check(c *yamlconf.Checker) {
+	c.Require(len(r.Routes) <= MaxRoutes, "routes", "there are %d, over the limit of %d: merge some with {name} placeholders", len(r.Routes), MaxRoutes)
+	names := map[string]bool{}
+	for i := range r.Routes {
+		name := r.Routes[i].Name
+		c.Require(name == "" || !names[name], fmt.Sprintf("routes[%d].name", i), "%q names an earlier route too: rename one", name)
+		names[name] = true
+		r.tree.Add(r.Routes[i].Match.Path, i)
+	}
+	r.Detect.checkRoutes(c, names)
+}
+
+// Match returns the first route that matches a request, or nil. Host and path are normalised.
+func (r *Rules) Match(host, method, path string) *Route {
+	at := r.tree.First(path, func(i int) bool { return r.Routes[i].Match.accepts(host, method) })
+	if at < 0 {
+		return nil
+	}
+	return &r.Routes[at]
+}

@@ -1,0 +1,76 @@
+// Package table is a hash table of fixed size for state that visitors can create at will.
+package table
+
+import "sync"
+
+const (
+	ways  = 8
+	locks = 64
+)
+
+// Table maps 64-bit keys to values. It never grows: a key can sit in one of eight
+// slots, and when they are taken it evicts the entry of the lowest rank. Memory is
+// 16 bytes and a V for each slot, touched only as slots fill. Keys must be well
+// mixed and, where visitors choose them, secretly seeded. It is safe for concurrent use.
+type Table[V any] struct {
+	buckets []bucket[V]
+	locks   [locks]struct {
+		sync.Mutex
+		_ [56]byte // one lock to a cache line
+	}
+}
+
+type bucket[V any] struct {
+	keys   [ways]uint64 // zero is a free slot
+	ranks  [ways]int64
+	values [ways]V
+}
+
+// New makes a table of at least that many slots, and less than twice as many.
+func New[V any](slots int) *Table[V] {
+	buckets := 1
+	for buckets*ways < slots {
+		buckets *= 2
+	}
+	return &Table[V]{buckets: make([]bucket[V], buckets)}
+}
+
+// Update calls change on the key's value, which is zero if the key is new or was
+// evicted. change returns the entry's rank: usually the time until which it matters.
+func (t *Table[V]) Update(key uint64, change func(value *V) (rank int64)) {
+	key = max(key, 1)
+	at := key & uint64(len(t.buckets)-1)
+	lock, b := &t.locks[at%locks], &t.buckets[at]
+	lock.Lock()
+	slot := b.slotFor(key)
+	b.ranks[slot] = change(&b.values[slot])
+	lock.Unlock()
+}
+
+func (b *bucket[V]) slotFor(key uint64) int {
+	victim := 0
+	for slot, held := range &b.keys {
+		if held == key {
+			return slot
+		}
+		// Slots fill in order and are never freed, so the key is not further on.
+		if held == 0 {
+			victim = slot
+			break
+		}
+		if b.ranks[slot] < b.ranks[victim] {
+			victim = slot
+		}
+	}
+	var zero V
+	b.keys[victim], b.values[victim] = key, zero
+	return victim
+}
+
+// Mix spreads the bits of two numbers into one key. It is not secret.
+func Mix(a, b uint64) uint64 {
+	x := a*0x9e3779b97f4a7c15 ^ b
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}

@@ -1,0 +1,194 @@
+// Package yamlconf reads a YAML file into a struct and reports every problem at
+// once, each with its line and a fix.
+//
+// Fields are named by their `yaml` tags. A struct with a Defaults method is
+// given its defaults before it is read, and one with a Check method is asked for
+// its problems afterwards, even when the file leaves the whole section out. A
+// pointer to a struct is a section that may be absent. A list accepts one item
+// without brackets.
+package yamlconf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/parser"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxBytes bounds a document.
+const MaxBytes = 1 << 20
+
+// maxNesting bounds brackets, on which the parser recurses.
+const maxNesting = 64
+
+// Problem is one thing wrong with a document.
+type Problem struct {
+	Line int    `json:"line"` // zero when no line is to blame
+	Key  string `json:"key"`  // such as routes[2].rate_limit.qps
+	Text string `json:"text"`
+}
+
+// Error lists a document's problems in the order of their lines.
+type Error struct {
+	File     string
+	Problems []Problem
+}
+
+func (e *Error) Error() string {
+	lines := make([]string, len(e.Problems))
+	for i, p := range e.Problems {
+		place := e.File
+		if p.Line > 0 {
+			place = fmt.Sprintf("%s:%d", e.File, p.Line)
+		}
+		if p.Key != "" {
+			place += ": " + p.Key
+		}
+		lines[i] = place + ": " + p.Text
+	}
+	if len(lines) == 1 {
+		return lines[0]
+	}
+	return fmt.Sprintf("%s has %d problems:\n  %s", e.File, len(lines), strings.Join(lines, "\n  "))
+}
+
+func oneProblem(file string, line int, format string, args ...any) *Error {
+	return &Error{File: file, Problems: []Problem{{Line: line, Text: fmt.Sprintf(format, args...)}}}
+}
+
+// ReadFile returns a document as UTF-8 with plain line ends, however it was saved.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, oneProblem(path, 0, "cannot be read: %v", errors.Unwrap(err))
+	}
+	defer file.Close()
+	source, err := io.ReadAll(io.LimitReader(file, MaxBytes+1))
+	if err != nil {
+		return nil, oneProblem(path, 0, "cannot be read: %v", errors.Unwrap(err))
+	}
+	return clean(path, source)
+}
+
+func clean(name string, source []byte) ([]byte, error) {
+	if len(source) > MaxBytes {
+		return nil, oneProblem(name, 0, "is larger than the limit of %d bytes", MaxBytes)
+	}
+	source, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), source)
+	if err != nil {
+		return nil, oneProblem(name, 0, "is not text: %v; save it as UTF-8", err)
+	}
+	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(string(source))), nil
+}
+
+// Load reads the file into the struct that into points to. Every error is an *Error.
+func Load(path string, into any) error {
+	source, err := ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return Decode(path, source, into)
+}
+
+// Decode is Load for a document in memory; name stands for it in messages.
+func Decode(name string, source []byte, into any) error {
+	return (&decoder{}).document(name, source, into)
+}
+
+// DecodeNewer is Decode for a document that a later release may have written: it
+// returns the keys that it does not know instead of failing on them.
+func DecodeNewer(name string, source []byte, into any) (unknown []string, err error) {
+	d := &decoder{skipUnknown: true}
+	err = d.document(name, source, into)
+	return d.skipped, err
+}
+
+func (d *decoder) document(name string, source []byte, into any) error {
+	source, err := clean(name, source)
+	if err != nil {
+		return err
+	}
+	body, err := parse(name, source)
+	if err != nil {
+		return err
+	}
+	d.lines, d.failed, d.anchors = map[string]int{}, map[string]bool{}, map[string]ast.Node{}
+	target := reflect.ValueOf(into).Elem()
+	setDefaults(target)
+	d.value(body, target, "")
+	d.check(target, "")
+	if d.problems == nil {
+		return nil
+	}
+	slices.SortStableFunc(d.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	return &Error{File: name, Problems: d.problems}
+}
+
+// parse returns the body of the file's only document, which is nil for an empty one.
+func parse(name string, source []byte) (ast.Node, error) {
+	if line := tooDeep(source); line > 0 {
+		return nil, oneProblem(name, line, "brackets are nested deeper than the limit of %d", maxNesting)
+	}
+	file, err := parser.ParseBytes(source, 0, parser.AllowDuplicateMapKey())
+	if err != nil {
+		var syntax yaml.Error
+		if errors.As(err, &syntax) && syntax.GetToken() != nil {
+			return nil, oneProblem(name, syntax.GetToken().Position.Line,
+				"%s: indent with spaces, align the keys of a section, and quote values that hold { } [ ] : or #", syntax.GetMessage())
+		}
+		return nil, oneProblem(name, 0, "is not YAML: %v", err)
+	}
+	var body ast.Node
+	for _, document := range file.Docs {
+		if document.Body == nil || document.Body.Type() == ast.DirectiveType {
+			continue
+		}
+		if body != nil {
+			return nil, oneProblem(name, lineOf(document.Body), "a second document starts here: remove the --- line and merge the two")
+		}
+		body = document.Body
+	}
+	return body, nil
+}
+
+func tooDeep(source []byte) (line int) {
+	depth, line := 0, 1
+	for _, c := range source {
+		switch c {
+		case '\n':
+			line++
+		case '[', '{':
+			if depth++; depth > maxNesting {
+				return line
+			}
+		case ']', '}':
+			depth = max(0, depth-1)
+		}
+	}
+	return 0
+}
+
+// Defaults gives a struct, and the sections inside it, their default values.
+func Defaults(into any) { setDefaults(reflect.ValueOf(into).Elem()) }
+
+func setDefaults(v reflect.Value) {
+	if v.Kind() != reflect.Struct {
+		return
+	}
+	for _, field := range fieldsOf(v) {
+		setDefaults(field.value)
+	}
+	if section, ok := v.Addr().Interface().(interface{ Defaults() }); ok {
+		section.Defaults()
+	}
+}
