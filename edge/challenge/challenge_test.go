@@ -1,0 +1,167 @@
+package challenge_test
+
+import (
+	"encoding/base64"
+	"errors"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/seawall-project/seawall/edge/challenge"
+	"github.com/seawall-project/seawall/edge/signing"
+)
+
+var (
+	oldKey, newKey = []byte("the old key"), []byte("the new key")
+
+	issuer = challenge.NewIssuer(signing.NewRing(oldKey))
+	holder = challenge.Holder{Host: "example.com", UserAgent: "Mozilla/5.0 (X11; Linux x86_64) Chrome/140.0.0.0"}
+	cause  = challenge.Cause{RequestID: 1234567890123456789, Policy: 42, Path: "/search"}
+	issued = time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
+)
+
+// golden returns a solution and the Set-Cookie value that it earns, as the first release wrote them.
+func golden(tb testing.TB) (solution, setCookie string) {
+	tb.Helper()
+	data, err := os.ReadFile("testdata/v1.golden")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	solution, setCookie, _ = strings.Cut(strings.TrimSpace(string(data)), "\n")
+	return solution, setCookie
+}
+
+func goldenCookie(tb testing.TB) string {
+	tb.Helper()
+	_, setCookie := golden(tb)
+	cookie, _, _ := strings.Cut(setCookie, ";")
+	return cookie
+}
+
+func TestFormatsAreStable(t *testing.T) {
+	solution, err := challenge.Solve(string(issuer.AppendToken(nil, holder, cause, issued)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	clearance, gotCause, err := issuer.Redeem(solution, holder, issued)
+	if err != nil || gotCause != cause {
+		t.Fatalf("got %v, %v; want %v", gotCause, err, cause)
+	}
+	setCookie := string(issuer.AppendCookie(nil, clearance, holder, true, issued))
+	if wantSolution, wantCookie := golden(t); solution != wantSolution || setCookie != wantCookie {
+		t.Errorf("got\n%s\n%s\nwant\n%s\n%s", solution, setCookie, wantSolution, wantCookie)
+	}
+}
+
+func TestASolutionEarnsOneClearanceEverywhere(t *testing.T) {
+	solution, _ := golden(t)
+	rotated := challenge.NewIssuer(signing.NewRing(newKey, oldKey))
+	first, _, _ := issuer.Redeem(solution, holder, issued)
+	later := issued.Add(challenge.TimeToSolve - time.Second)
+	again, _, err := rotated.Redeem(solution, holder, later)
+	if err != nil || again != first || !again.Expires.Equal(issued.Add(challenge.ClearanceLifetime)) {
+		t.Fatalf("first %v, then %v, %v", first, again, err)
+	}
+	cookie, err := http.ParseSetCookie(string(rotated.AppendCookie(nil, again, holder, false, later)))
+	if err != nil || cookie.Secure || !cookie.HttpOnly || cookie.MaxAge != int(again.Expires.Sub(later).Seconds()) {
+		t.Fatalf("cookie %v, %v", cookie, err)
+	}
+	for _, header := range []string{cookie.Name + "=" + cookie.Value, goldenCookie(t)} {
+		if got := rotated.Cleared(header, holder, later); got != first.ID {
+			t.Errorf("%s has id %d, want %d", header, got, first.ID)
+		}
+	}
+}
+
+func TestRedeemRefuses(t *testing.T) {
+	solution, setCookie := golden(t)
+	token, _, _ := strings.Cut(solution, ".")
+	raw, _ := base64.RawURLEncoding.DecodeString(token)
+	raw[18] = 0 // the difficulty
+	for name, c := range map[string]struct {
+		solution string
+		holder   challenge.Holder
+		after    time.Duration
+		want     error
+	}{
+		"no number":       {token, holder, 0, challenge.ErrMalformed},
+		"a huge token":    {strings.Repeat(token, 99) + ".1", holder, 0, challenge.ErrMalformed},
+		"a clearance":     {strings.FieldsFunc(setCookie, func(r rune) bool { return r == '=' || r == ';' })[1] + ".1", holder, 0, challenge.ErrMalformed},
+		"no work":         {token + ".0", holder, 0, challenge.ErrUnsolved},
+		"made easier":     {base64.RawURLEncoding.EncodeToString(raw) + ".0", holder, 0, challenge.ErrForeign},
+		"another host":    {solution, challenge.Holder{Host: "example.org", UserAgent: holder.UserAgent}, 0, challenge.ErrForeign},
+		"another browser": {solution, challenge.Holder{Host: holder.Host, UserAgent: "curl"}, 0, challenge.ErrForeign},
+		"too late":        {solution, holder, challenge.TimeToSolve, challenge.ErrExpired},
+	} {
+		if _, _, err := issuer.Redeem(c.solution, c.holder, issued.Add(c.after)); !errors.Is(err, c.want) {
+			t.Errorf("%s: got %v, want %v", name, err, c.want)
+		}
+	}
+}
+
+func TestCleared(t *testing.T) {
+	cookie := goldenCookie(t)
+	solution, _ := golden(t)
+	stale := challenge.CookieName + "=stale; "
+	for name, c := range map[string]struct {
+		id   uint64
+		want bool
+	}{
+		"among others":      {issuer.Cleared("a=b; "+stale+cookie+"; c=d", holder, issued), true},
+		"its last second":   {issuer.Cleared(cookie, holder, issued.Add(challenge.ClearanceLifetime-time.Second)), true},
+		"expired":           {issuer.Cleared(cookie, holder, issued.Add(challenge.ClearanceLifetime)), false},
+		"another host":      {issuer.Cleared(cookie, challenge.Holder{UserAgent: holder.UserAgent}, issued), false},
+		"another browser":   {issuer.Cleared(cookie, challenge.Holder{Host: holder.Host}, issued), false},
+		"a retired key":     {challenge.NewIssuer(signing.NewRing(newKey)).Cleared(cookie, holder, issued), false},
+		"an unsolved token": {issuer.Cleared(challenge.CookieName+"="+solution, holder, issued), false},
+		"past the bound":    {issuer.Cleared(strings.Repeat(stale, 4)+cookie, holder, issued), false},
+	} {
+		if (c.id != 0) != c.want {
+			t.Errorf("%s: got id %d", name, c.id)
+		}
+	}
+}
+
+func TestEveryBitOfAClearanceIsSigned(t *testing.T) {
+	name, value, _ := strings.Cut(goldenCookie(t), "=")
+	raw, _ := base64.RawURLEncoding.DecodeString(value)
+	for bit := range len(raw) * 8 {
+		raw[bit/8] ^= 1 << (bit % 8)
+		if issuer.Cleared(name+"="+base64.RawURLEncoding.EncodeToString(raw), holder, issued) != 0 {
+			t.Errorf("bit %d can be flipped", bit)
+		}
+		raw[bit/8] ^= 1 << (bit % 8)
+	}
+}
+
+func FuzzNothingPassesWithoutTheKey(f *testing.F) {
+	solution, setCookie := golden(f)
+	f.Add(solution)
+	f.Add(setCookie)
+	stranger := challenge.NewIssuer(signing.NewRing(newKey))
+	f.Fuzz(func(t *testing.T, text string) {
+		if _, _, err := stranger.Redeem(text, holder, issued); err == nil || stranger.Cleared(text, holder, issued) != 0 {
+			t.Fatalf("%q passed", text)
+		}
+	})
+}
+
+func BenchmarkCleared(b *testing.B) {
+	cookies := "theme=dark; " + goldenCookie(b)
+	b.ReportAllocs()
+	for b.Loop() {
+		if issuer.Cleared(cookies, holder, issued) == 0 {
+			b.Fatal("not cleared")
+		}
+	}
+}
+
+func BenchmarkAppendToken(b *testing.B) {
+	var token []byte
+	b.ReportAllocs()
+	for b.Loop() {
+		token = issuer.AppendToken(token[:0], holder, cause, issued)
+	}
+}
