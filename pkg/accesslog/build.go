@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"math"
 	"net/netip"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/seawall-project/seawall/pkg/record"
+	"github.com/seawall-project/seawall/pkg/route"
 )
 
 // StandIns is where a client that is logged by its host name gets an address, derived from the name.
@@ -73,7 +75,7 @@ func (p *parser) buildTime(e *Entry) error {
 	if e.Time = at.unixMilli; at.precise {
 		e.Has |= HasMillis
 	}
-	p.zoneless = at.zoneless && f.dialect.escaping != escapePlus && f.dialect.escaping != escapePercent // W3C is in UTC
+	p.zoneless = at.zoneless && !f.dialect.inUTC
 	return nil
 }
 
@@ -163,24 +165,27 @@ func splitTarget(method, target []byte) (host, path []byte) {
 	return host[bytes.LastIndexByte(host, '@')+1:], path[len(host):]
 }
 
+// path normalises a path, or finds that it has lately.
 func (p *parser) path(raw []byte) string {
-	path := p.keep(raw, record.MaxPath)
-	if path == "" {
-		return "/"
+	known := &p.paths[maphash.Bytes(p.strings.seed, raw)%uint64(len(p.paths))]
+	if known.normal != "" && known.raw == string(raw) {
+		return known.normal
 	}
-	return path
+	text := string(raw)
+	normal := route.Normalise(text)
+	if len(text) > record.MaxPath || len(normal) > record.MaxPath {
+		return strings.Clone(normal[:min(len(normal), record.MaxPath)])
+	}
+	known.raw, known.normal = text, normal
+	return normal
 }
 
 func (p *parser) host(text []byte) string {
-	if hasPrefix(text, "[") {
-		text, _, _ = cut(text[1:], ']')
-	} else if bytes.Count(text, []byte(":")) == 1 {
-		text = withoutPort(text)
-	}
 	if string(text) == "_" { // nginx's catch-all server name
 		return ""
 	}
-	return strings.ToLower(p.keep(bytes.TrimSuffix(text, []byte(".")), record.MaxHost))
+	host := route.NormaliseHost(p.keep(text, record.MaxHost+len(".:65535")))
+	return host[:min(len(host), record.MaxHost)]
 }
 
 func (p *parser) buildClient(e *Entry) error {
@@ -199,7 +204,9 @@ func (p *parser) buildClient(e *Entry) error {
 	}
 	switch {
 	case ok:
-		e.Client = p.resolve(peer, hops)
+		if e.Client = peer; p.options.Trust.Contains(peer) {
+			e.Client = p.options.Trust.Resolve(peer, string(hops))
+		}
 	case f.dialect.namedClients && isHostName(text):
 		addr := StandIns.Addr().As16()
 		binary.BigEndian.PutUint64(addr[1:], xxhash.Sum64(text))
@@ -210,10 +217,6 @@ func (p *parser) buildClient(e *Entry) error {
 		return errBadClient
 	}
 	return nil
-}
-
-func (p *parser) resolve(peer netip.Addr, _ []byte) netip.Addr {
-	return peer
 }
 
 // buildIdentity fills in what tells this request, and its client, from others.

@@ -73,6 +73,8 @@ type dialect struct {
 	escaping escaping
 	// unit is that of a duration whose name does not say; zero if unknown.
 	unit time.Duration
+	// inUTC says that a time without a zone is known to be in UTC.
+	inUTC bool
 	// namedClients says that a client may be logged by its host name.
 	namedClients bool
 }

@@ -42,6 +42,7 @@ type parser struct {
 	words   [maxWords]word
 	times   timeParser
 	strings interner
+	paths   [8192]struct{ raw, normal string }
 	scratch []byte
 	inner   []byte // a line taken out of its wrapper
 	// What the last entry needed, for the log's summary.

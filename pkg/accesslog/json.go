@@ -12,7 +12,7 @@ var (
 	dialectEnvoyJSON      = &dialect{name: "Envoy JSON", unit: time.Millisecond}
 	dialectTraefikJSON    = &dialect{name: "Traefik JSON", unit: time.Nanosecond}
 	dialectCloudflare     = &dialect{name: "Cloudflare Logpush"}
-	dialectCloudFrontJSON = &dialect{name: "CloudFront JSON", escaping: escapePercent}
+	dialectCloudFrontJSON = &dialect{name: "CloudFront JSON", escaping: escapePercent, inUTC: true}
 )
 
 // maxDepth bounds the nesting of JSON. Access logs go four deep.

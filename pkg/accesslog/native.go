@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -24,7 +25,7 @@ func AppendNative(dst []byte, e *Entry) []byte {
 	dst = append(e.Client.AppendTo(append(appendKey(dst, "client_ip"), '"')), '"')
 	dst = appendText(dst, "method", e.Method)
 	dst = appendText(dst, "host", e.Host)
-	dst = appendURI(dst, e.Path)
+	dst = appendQuoted(appendKey(dst, "uri"), cmp.Or(e.Path, "/"))
 	if e.UserAgent != "" || e.Has.All(HasUserAgent) {
 		dst = appendQuoted(appendKey(dst, "ua"), e.UserAgent)
 	}
@@ -60,10 +61,6 @@ func appendOutcome(dst []byte, e *Entry) []byte {
 		dst = appendCount(dst, "response_bytes", out.Bytes)
 	}
 	return appendText(dst, "response_content_type", out.ContentType)
-}
-
-func appendURI(dst []byte, path string) []byte {
-	return appendQuoted(appendKey(dst, "uri"), path)
 }
 
 func appendKey(dst []byte, key string) []byte {

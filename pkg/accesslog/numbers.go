@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"strconv"
 	"time"
+
+	"github.com/seawall-project/seawall/pkg/clientip"
 )
 
 // parseCount reads a whole number that is not negative.
@@ -84,20 +86,15 @@ func parseAddress(text []byte) (netip.Addr, bool) {
 	if len(text) < len("::") || len(text) > longest {
 		return netip.Addr{}, false
 	}
-	first, last := bytes.IndexByte(text, ':'), bytes.LastIndexByte(text, ':')
-	switch {
-	case text[0] == '[':
-		text, _, _ = cut(text[1:], ']')
-	case first < 0 && !isDigit(text[0]):
-		return netip.Addr{}, false
-	case first >= 0 && first == last:
-		text = text[:first]
+	colons := bytes.Count(text, []byte(":"))
+	if colons < 2 && text[0] != '[' && (!isDigit(text[0]) || bytes.Count(text, []byte(".")) != 3) {
+		return netip.Addr{}, false // most words are no address, and a failed parse allocates
 	}
-	addr, err := netip.ParseAddr(string(text))
-	if err != nil && last > first && last < len(text) && isCount(text[last+1:]) {
-		addr, err = netip.ParseAddr(string(text[:last]))
+	addr, ok := clientip.ParseEntry(string(text))
+	if !ok && colons > 2 {
+		return clientip.ParseEntry(string(withoutPort(text)))
 	}
-	return addr.Unmap().WithZone(""), err == nil
+	return addr, ok
 }
 
 func isAddress(text []byte) bool {

@@ -4,14 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/netip"
 	"slices"
+
+	"github.com/seawall-project/seawall/pkg/clientip"
 )
 
 // Options say how to read a log. The zero value finds the format unaided and trusts no proxy.
 type Options struct {
 	// Trust lists the proxies whose logged X-Forwarded-For is believed, as at an edge.
-	Trust []netip.Prefix
+	Trust clientip.Ranges
 	// Template, if set, is the only format tried.
 	Template *Template
 }

@@ -3,8 +3,8 @@ package accesslog
 import "bytes"
 
 var (
-	dialectW3C        = &dialect{name: "W3C (IIS)", escaping: escapePlus}
-	dialectCloudFront = &dialect{name: "CloudFront", escaping: escapePercent}
+	dialectW3C        = &dialect{name: "W3C (IIS)", escaping: escapePlus, inUTC: true}
+	dialectCloudFront = &dialect{name: "CloudFront", escaping: escapePercent, inUTC: true}
 )
 
 // columns says what each value of a line in the W3C Extended Log File Format means.
