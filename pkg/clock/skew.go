@@ -1,0 +1,5 @@
+//go:build !faults
+
+package clock
+
+const machineSkew = 0

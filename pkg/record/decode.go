@@ -1,0 +1,192 @@
+package record
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/seawall-project/seawall/pkg/policy"
+)
+
+// MaxWeight bounds how many requests or packets one record may stand for.
+const MaxWeight = 1 << 24
+
+// ErrMalformed is wrapped by every error of Decode.
+var ErrMalformed = errors.New("malformed batch of records")
+
+// Decoder reads batches. It never lets msgpack size anything by a length on the
+// wire, and allocates once for each batch.
+type Decoder struct {
+	batch   string
+	in      strings.Reader
+	msgpack *msgpack.Decoder
+	texts   []string
+	err     error // the first; the reads after it do no harm
+}
+
+// NewDecoder makes a decoder. It is not safe for concurrent use.
+func NewDecoder() *Decoder {
+	d := &Decoder{}
+	d.msgpack = msgpack.NewDecoder(&d.in)
+	return d
+}
+
+// Decode appends a batch's records, all or none, and leaves out kinds that it does
+// not know. Their strings share one copy of the batch: clone those that are kept.
+func (d *Decoder) Decode(records []Record, batch []byte) ([]Record, error) {
+	d.batch, d.texts, d.err = string(batch), d.texts[:0], nil
+	d.in.Reset(d.batch)
+	before := len(records)
+	for d.in.Len() > 0 {
+		records = append(records, Record{})
+		last := len(records) - 1
+		if d.record(&records[last]); d.err != nil {
+			return records[:before], fmt.Errorf("%w: %w", ErrMalformed, d.err)
+		}
+		if records[last].Kind > KernelDrop {
+			records = records[:last]
+		}
+	}
+	return records, nil
+}
+
+func (d *Decoder) record(r *Record) {
+	fields, err := d.msgpack.DecodeArrayLen()
+	if d.note(err); fields < fieldCount {
+		d.note(errors.New("a record has too few fields"))
+		return
+	}
+	r.Kind = Kind(d.uint(math.MaxUint8))
+	r.ID = d.int()
+	r.ForeignID = d.uint(math.MaxUint64)
+	r.Time = d.int()
+	r.Client = d.address()
+	r.Method = d.text(MaxShortText)
+	r.Host = d.text(MaxHost)
+	r.Path = d.text(MaxPath)
+	r.UserAgent = d.text(MaxUserAgent)
+	r.JA4 = d.text(MaxShortText)
+	r.JA3 = d.text(MaxShortText)
+	r.HeaderOrder = d.uint(math.MaxUint64)
+	r.APIKey = d.uint(math.MaxUint64)
+	r.Clearance = d.uint(math.MaxUint64)
+	r.Route = d.text(MaxShortText)
+	// A verdict from a later release is still a refusal.
+	r.Verdict = min(Verdict(d.uint(math.MaxUint8)), Shed)
+	r.Judged = min(Verdict(d.uint(math.MaxUint8)), Shed)
+	r.Policy = policy.ID(d.uint(math.MaxUint64))
+	r.Allowed = d.bool()
+	r.Weight = uint32(max(1, min(d.uint(math.MaxUint32), MaxWeight)))
+	r.Overdue = d.bool()
+	r.Outcome.Status = uint16(d.uint(math.MaxUint16))
+	r.Outcome.Took = time.Duration(max(0, min(d.int(), math.MaxInt64/1000))) * time.Microsecond
+	r.Outcome.Bytes = max(0, d.int())
+	r.Outcome.ContentType = d.text(MaxShortText)
+	d.skip(fields - fieldCount)
+}
+
+func (d *Decoder) note(err error) {
+	if d.err == nil {
+		d.err = err
+	}
+}
+
+func (d *Decoder) uint(limit uint64) uint64 {
+	n, err := d.msgpack.DecodeUint64()
+	if d.note(err); n > limit {
+		d.note(fmt.Errorf("%d is over a field's limit of %d", n, limit))
+	}
+	return n
+}
+
+func (d *Decoder) int() int64 {
+	n, err := d.msgpack.DecodeInt64()
+	d.note(err)
+	return n
+}
+
+func (d *Decoder) bool() bool {
+	b, err := d.msgpack.DecodeBool()
+	d.note(err)
+	return b
+}
+
+// raw reads a string or a binary as a part of the batch.
+func (d *Decoder) raw() string {
+	size, err := d.msgpack.DecodeBytesLen()
+	if d.note(err); size < 0 || size > d.in.Len() {
+		d.note(io.ErrUnexpectedEOF)
+		return ""
+	}
+	start := len(d.batch) - d.in.Len()
+	_, err = d.in.Seek(int64(size), io.SeekCurrent)
+	d.note(err)
+	return d.batch[start : start+size]
+}
+
+func (d *Decoder) address() netip.Addr {
+	addr, ok := netip.AddrFromSlice([]byte(d.raw()))
+	if !ok {
+		d.note(errors.New("a record has no client"))
+	}
+	return addr.Unmap()
+}
+
+func (d *Decoder) peek() byte {
+	if d.in.Len() == 0 {
+		d.note(io.ErrUnexpectedEOF)
+		return msgpcode.Nil
+	}
+	return d.batch[len(d.batch)-d.in.Len()]
+}
+
+// numbered reads a string, and gives it the next number unless it is empty.
+func (d *Decoder) numbered() string {
+	text := d.raw()
+	if text != "" {
+		d.texts = append(d.texts, text)
+	}
+	return text
+}
+
+func (d *Decoder) text(limit int) (text string) {
+	if msgpcode.IsString(d.peek()) {
+		text = d.numbered()
+	} else if number := d.uint(math.MaxUint16); number < uint64(len(d.texts)) {
+		text = d.texts[number]
+	} else {
+		d.note(errors.New("a text refers to none before it"))
+	}
+	return text[:min(len(text), limit)]
+}
+
+// skip passes over the fields that a later release added.
+func (d *Decoder) skip(values int) {
+	for ; values > 0 && d.err == nil; values-- {
+		switch code := d.peek(); {
+		case msgpcode.IsString(code):
+			d.numbered()
+		case msgpcode.IsBin(code):
+			d.raw()
+		case msgpcode.IsFixedArray(code) || code == msgpcode.Array16 || code == msgpcode.Array32:
+			n, err := d.msgpack.DecodeArrayLen()
+			d.note(err)
+			values += n
+		case msgpcode.IsFixedMap(code) || code == msgpcode.Map16 || code == msgpcode.Map32:
+			n, err := d.msgpack.DecodeMapLen()
+			d.note(err)
+			values += 2 * n
+		case msgpcode.IsExt(code):
+			d.note(errors.New("extension types are not allowed"))
+		default:
+			d.note(d.msgpack.Skip())
+		}
+	}
+}
