@@ -55,8 +55,8 @@ type Request struct {
 	Host string
 	// Target is the path and query as the client sent them, or "*" for OPTIONS.
 	Target string
-	// Header holds the fields in the client's order, without Host,
-	// Content-Length and Transfer-Encoding.
+	// Header holds the fields without Host, Content-Length and Transfer-Encoding:
+	// in the client's order for HTTP/1, sorted by name for HTTP/2.
 	Header Header
 	// HeaderOrder is an OrderHash of all field names, or zero if the order is not known.
 	HeaderOrder uint64

@@ -1,49 +1,127 @@
-// Package origin carries an exchange to an origin and its reply back.
+// Package origin carries an exchange to an origin over HTTP/1.1, and its reply back.
 package origin
 
 import (
+	"cmp"
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
 	"time"
-
-	"github.com/seawall-project/seawall/edge/exchange"
-	"github.com/seawall-project/seawall/pkg/record"
 )
 
 // Config describes one upstream. Only URL is required.
 type Config struct {
-	URL                           string
-	ServerName                    string
-	Roots                         *x509.CertPool
-	ConnectTimeout, HeaderTimeout time.Duration
+	// URL is http://host[:port] or https://host[:port].
+	URL string
+	// ServerName is what an https origin's certificate must name. The default is the URL's host.
+	ServerName string
+	// Roots are the authorities that may sign that certificate. The default is the system's.
+	Roots *x509.CertPool
+	// ConnectTimeout covers name resolution, connecting and the TLS handshake. The default is 10 s.
+	ConnectTimeout time.Duration
+	// HeaderTimeout is how long the origin may take to begin its reply once it has
+	// the whole request, and how long it may refuse more of a body. The default is 2 min.
+	HeaderTimeout time.Duration
 }
-
-// Set is an edge's upstreams.
-type Set struct{}
-
-// NewSet returns the default upstream and the named ones.
-func NewSet(fallback Config, named map[string]Config) (*Set, error) { return &Set{}, nil }
-
-// Lookup returns the upstream of that name; "" is the default one.
-func (s *Set) Lookup(name string) (*Upstream, bool) { return &Upstream{}, true }
-
-// Close closes idle connections.
-func (s *Set) Close() {}
 
 // Upstream is one origin and the idle connections to it.
-type Upstream struct{}
-
-// Forwarding is what the edge tells the origin about a request.
-type Forwarding struct {
-	RequestID, ForwardedFor, Proto, RealIP, JA4 string
-	TrustedPeer                                 bool
-	ReplyHeader                                 exchange.Header
+type Upstream struct {
+	host           string // as in the URL, for requests that name none
+	address        string
+	tls            *tls.Config // nil for plain HTTP
+	connectTimeout time.Duration
+	headerTimeout  time.Duration
+	idle           pool
 }
 
-// Forward sends the request and relays the reply.
-func (u *Upstream) Forward(x *exchange.Exchange, f *Forwarding) (record.Outcome, error) {
-	return record.Outcome{}, errors.ErrUnsupported
+// New returns an upstream. It does not connect yet.
+func New(config Config) (*Upstream, error) {
+	at, err := ParseURL(config.URL)
+	if err != nil {
+		return nil, err
+	}
+	u := &Upstream{
+		host:           at.Host,
+		connectTimeout: cmp.Or(config.ConnectTimeout, 10*time.Second),
+		headerTimeout:  cmp.Or(config.HeaderTimeout, 2*time.Minute),
+	}
+	port := "80"
+	if at.Scheme == "https" {
+		port = "443"
+		u.tls = &tls.Config{
+			ServerName:         cmp.Or(config.ServerName, at.Hostname()),
+			RootCAs:            config.Roots,
+			MinVersion:         tls.VersionTLS12,
+			NextProtos:         []string{"http/1.1"},
+			ClientSessionCache: tls.NewLRUClientSessionCache(1),
+		}
+	}
+	u.address = net.JoinHostPort(at.Hostname(), cmp.Or(at.Port(), port))
+	return u, nil
 }
 
-// Status returns the status with which to answer after Forward failed, or 0 if no answer can be given.
-func Status(err error) int { return 502 }
+// ParseURL checks an upstream's URL. Its error says how to mend it.
+func ParseURL(text string) (*url.URL, error) {
+	at, err := url.Parse(text)
+	if err != nil || at.Scheme != "http" && at.Scheme != "https" || at.Hostname() == "" {
+		return nil, fmt.Errorf("%q is not an origin's URL: write it like http://127.0.0.1:8080", text)
+	}
+	if port, err := strconv.ParseUint(cmp.Or(at.Port(), "80"), 10, 16); err != nil || port == 0 {
+		return nil, fmt.Errorf("%q: the port must be from 1 to 65535", at.Redacted())
+	}
+	if at.User != nil || at.Path != "" && at.Path != "/" || at.RawQuery != "" || at.Fragment != "" {
+		return nil, fmt.Errorf("%q: requests are passed on unchanged, so write only %s://%s", at.Redacted(), at.Scheme, at.Host)
+	}
+	return at, nil
+}
+
+// Close closes idle connections, and those in use when their requests end.
+func (u *Upstream) Close() { u.idle.close() }
+
+// Set is an edge's upstreams. It never changes.
+type Set struct {
+	fallback *Upstream
+	named    map[string]*Upstream
+}
+
+// NewSet returns the default upstream and the named ones, or every problem with them.
+func NewSet(fallback Config, named map[string]Config) (*Set, error) {
+	set := &Set{named: make(map[string]*Upstream, len(named))}
+	var problems error
+	if set.fallback, problems = New(fallback); problems != nil {
+		problems = fmt.Errorf("upstream: %w", problems)
+	}
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		var err error
+		if set.named[name], err = New(named[name]); err != nil {
+			problems = errors.Join(problems, fmt.Errorf("upstream %s: %w", name, err))
+		}
+	}
+	if problems != nil {
+		return nil, problems
+	}
+	return set, nil
+}
+
+// Lookup returns the upstream of that name; "" is the default one.
+func (s *Set) Lookup(name string) (*Upstream, bool) {
+	if name == "" {
+		return s.fallback, true
+	}
+	upstream, ok := s.named[name]
+	return upstream, ok
+}
+
+// Close closes every upstream.
+func (s *Set) Close() {
+	s.fallback.Close()
+	for _, upstream := range s.named {
+		upstream.Close()
+	}
+}

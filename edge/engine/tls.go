@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"crypto/tls"
+	"errors"
+	"net/http"
+
+	"github.com/seawall-project/seawall/edge/exchange"
+	"github.com/seawall-project/seawall/edge/socket"
+	"github.com/seawall-project/seawall/pkg/fingerprint"
+)
+
+func tlsConfig(certificates Certificates) *tls.Config {
+	if certificates == nil {
+		return nil
+	}
+	return &tls.Config{
+		GetCertificate: certificates,
+		MinVersion:     tls.VersionTLS12,
+		NextProtos:     []string{"h2", "http/1.1", "http/1.0"},
+	}
+}
+
+var wrongPort = exchange.NewPrebuilt(http.StatusBadRequest, faultHeader, []byte("this port speaks HTTPS\n"))
+
+// handshake puts TLS over the connection, and returns the protocol that was agreed.
+func (c *conn) handshake(config *tls.Config) (protocol string, ok bool) {
+	tap := &helloTap{Conn: c.sock, collector: new(fingerprint.Collector)}
+	secured := tls.Server(tap, config)
+	c.sock.LimitReads(socket.Patience{Limit: c.server.timeouts.Head, Total: true})
+	if err := secured.Handshake(); err != nil { //nolint:noctx // The read limit bounds it, without a goroutine.
+		c.server.metrics.failedHandshakes.Inc()
+		c.server.log.Debug("TLS handshake failed", "peer", c.peer, "error", err)
+		if notTLS, ok := errors.AsType[tls.RecordHeaderError](err); ok && notTLS.Conn != nil {
+			c.explainWrongPort(notTLS.RecordHeader[0])
+		}
+		return "", false
+	}
+	state := secured.ConnectionState()
+	c.stream, c.tls = secured, &exchange.TLS{ServerName: state.ServerName, JA4: tap.found.JA4, JA3: tap.found.JA3}
+	return state.NegotiatedProtocol, true
+}
+
+// explainWrongPort answers a client whose first byte could begin an HTTP method.
+func (c *conn) explainWrongPort(first byte) {
+	if first < 'A' || first > 'Z' {
+		return
+	}
+	reply := append([]byte(string(wrongPort.Head())+"Connection: close\r\n\r\n"), wrongPort.Body()...)
+	if _, err := c.sock.Write(reply); err == nil {
+		c.linger(lingerBrief)
+	}
+}
+
+// helloTap shows the first bytes that crypto/tls reads to a fingerprint collector.
+type helloTap struct {
+	*socket.Conn
+	collector *fingerprint.Collector // nil once the hello has passed
+	found     fingerprint.Fingerprint
+}
+
+func (t *helloTap) Read(p []byte) (int, error) {
+	n, err := t.Conn.Read(p)
+	if t.collector != nil && n > 0 {
+		if found, err := t.collector.Add(p[:n]); !errors.Is(err, fingerprint.ErrIncomplete) {
+			t.found, t.collector = found, nil
+		}
+	}
+	return n, err
+}

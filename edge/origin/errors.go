@@ -1,0 +1,74 @@
+package origin
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+
+	"github.com/seawall-project/seawall/edge/http1"
+)
+
+// Phase is the step at which forwarding failed.
+type Phase uint8
+
+// Before ReplyHead the origin has seen nothing; from ReplyBody on the client cannot be answered.
+const (
+	Connect     Phase = iota // reaching the origin
+	ReplyHead                // sending the request and awaiting its answer
+	RequestBody              // reading the body from the client
+	ReplyBody                // reading the reply's body from the origin
+	Client                   // writing to the client, or finding it gone
+)
+
+func (p Phase) String() string {
+	return [...]string{
+		Connect:     "connect to the origin",
+		ReplyHead:   "wait for the origin's reply",
+		RequestBody: "read the request's body",
+		ReplyBody:   "read the origin's reply",
+		Client:      "answer the client",
+	}[p]
+}
+
+// Error is the type of Forward's errors.
+type Error struct {
+	Phase Phase
+	Err   error
+	// Answered says that the client has been sent the start of a final reply.
+	Answered bool
+}
+
+func (e *Error) Error() string { return e.Phase.String() + ": " + e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+// OriginAtFault tells the origin's failures from those that a client can cause at will.
+func (e *Error) OriginAtFault() bool { return e.Phase != RequestBody && e.Phase != Client }
+
+var (
+	errClientGone     = errors.New("the client has gone")
+	errUnaskedUpgrade = errors.New("it switched protocols unasked")
+	errTooManyInterim = errors.New("it sent too many 1xx replies")
+	errBodyLength     = &http1.Error{Status: http.StatusBadRequest, Reason: "the body does not have its declared length"}
+)
+
+// Status returns the status with which to answer after Forward failed: 502 or
+// 504 for the origin's fault, 400 or 408 for the client's, or 0 if no answer can be given.
+func Status(err error) int {
+	failure, ok := errors.AsType[*Error](err)
+	if !ok {
+		return http.StatusBadGateway
+	}
+	timeout := errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
+	switch {
+	case failure.Answered || failure.Phase == Client:
+		return 0
+	case failure.Phase == RequestBody && timeout:
+		return http.StatusRequestTimeout
+	case failure.Phase == RequestBody:
+		return http.StatusBadRequest
+	case timeout:
+		return http.StatusGatewayTimeout
+	}
+	return http.StatusBadGateway
+}

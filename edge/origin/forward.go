@@ -1,0 +1,290 @@
+package origin
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unique"
+
+	"github.com/seawall-project/seawall/edge/exchange"
+	"github.com/seawall-project/seawall/edge/http1"
+	"github.com/seawall-project/seawall/edge/socket"
+	"github.com/seawall-project/seawall/pkg/record"
+)
+
+const (
+	replyBuffer = 16 << 10
+	maxInterim  = 32
+
+	// While the origin is silent, the client is looked at after firstCheck and then
+	// less and less often. Until then, one that only shut its sending side is answered.
+	firstCheck   = time.Second
+	slowestCheck = 5 * time.Second
+)
+
+// trip is one request's way to the origin and back.
+type trip struct {
+	upstream   *Upstream
+	x          *exchange.Exchange
+	forwarding Forwarding
+	began      time.Duration
+	upgrade    string // the protocols that the client may switch to
+	chunked    bool   // how the request's body is sent
+	streamed   bool   // the body is not in request
+
+	conn     *conn
+	upload   *upload       // nil unless a body is being streamed
+	askedAt  time.Duration // when the request was sent, if there is no upload
+	heard    bool          // the origin has sent a byte
+	answered bool          // the client has been given a final head
+	outcome  record.Outcome
+
+	buffers
+}
+
+// buffers is the part of a trip that serves the next one too.
+type buffers struct {
+	request   []byte
+	in        *http1.Reader
+	reply     http1.Reply
+	body      http1.Body
+	hop       hopFields
+	mediaType string // of the last reply
+}
+
+var trips = sync.Pool{New: func() any { return &trip{buffers: buffers{in: http1.NewReader(replyBuffer)}} }}
+
+// Forward sends the request to the origin and relays the reply, or carries the
+// tunnel that it opens. After an error, which is an *Error, Status says what is left to do.
+//
+// The outcome's strings may be kept. Its status is 502 or 504 if the origin
+// failed to answer, and 0 if the client was the cause.
+func (u *Upstream) Forward(x *exchange.Exchange, f *Forwarding) (record.Outcome, error) {
+	t := trips.Get().(*trip)
+	t.upstream, t.x, t.began = u, x, clock()
+	// Copied, so that the caller's value need not live on the heap.
+	t.forwarding = *f
+	failure := t.run()
+	outcome := t.outcome
+	if failure != nil {
+		if failure.Answered = t.answered; !t.answered {
+			outcome.Took = clock() - t.began
+			if failure.OriginAtFault() {
+				outcome.Status = uint16(Status(failure)) //nolint:gosec // 502 or 504.
+			}
+		}
+	}
+	t.in.Reset(nil)
+	*t = trip{buffers: t.buffers}
+	trips.Put(t)
+	if failure != nil {
+		return outcome, failure
+	}
+	return outcome, nil
+}
+
+func (t *trip) run() *Error {
+	t.prepare()
+	repeatable := !t.streamed && idempotent(t.x.Method)
+	t.conn = t.upstream.idle.take(t.began, repeatable)
+	for {
+		if t.conn == nil {
+			var err error
+			if t.conn, err = t.upstream.dial(); err != nil {
+				return &Error{Phase: Connect, Err: err}
+			}
+		}
+		failure := t.attempt()
+		// An origin may close an idle connection just as a request sets out on it.
+		if failure == nil || !repeatable || t.heard || !t.conn.reused ||
+			failure.Phase != ReplyHead || errors.Is(failure, os.ErrDeadlineExceeded) {
+			return failure
+		}
+		t.conn = nil
+	}
+}
+
+// prepare serialises the request, with its body if that has arrived.
+func (t *trip) prepare() {
+	x := t.x
+	t.upgrade = wantedUpgrade(x)
+	t.chunked = x.ContentLength == exchange.UnknownLength
+	if x.Body != nil && x.Protocol == exchange.HTTP2 && x.Header.Get("Trailer") != "" {
+		t.chunked = true // HTTP/2 can have both a length and a trailer.
+	}
+	t.request = t.appendRequestHead(t.request[:0], t.upstream.host)
+	if x.Body != nil {
+		whole, ok := x.Body.Whole()
+		t.request, t.streamed = append(t.request, whole...), !ok
+	}
+}
+
+// attempt uses t.conn, and leaves it closed or back in the pool.
+func (t *trip) attempt() *Error {
+	c := t.conn
+	t.in.Reset(t)
+	c.sock.LimitReads(socket.Patience{Limit: min(firstCheck, t.upstream.headerTimeout), Extender: t})
+	failure := t.send()
+	if failure == nil {
+		failure = t.relay()
+	}
+	reusable := failure == nil && t.leavesConnectionClean()
+	if t.upload != nil {
+		if failure == nil && t.upload.endedAt.Load() == 0 {
+			_ = t.x.Reply.Flush() // The client should not wait with us. If it has gone, the upload fails.
+		}
+		sent, fault := t.upload.stop(failure == nil && t.reply.Status < http.StatusMultipleChoices)
+		if reusable = reusable && sent; fault != nil && failure != nil {
+			failure = &Error{Phase: RequestBody, Err: fault}
+		}
+	}
+	if reusable {
+		c.suspect = !exchange.BodyAllowed(t.x.Method, t.reply.Status)
+		t.upstream.idle.put(c, clock())
+	} else {
+		c.close()
+	}
+	return failure
+}
+
+// leavesConnectionClean reports whether the origin is sure to read what comes
+// next as a request. Some skip a body where they expect none, and would take it for one.
+func (t *trip) leavesConnectionClean() bool {
+	return t.reply.KeepAlive && t.reply.Status != http.StatusSwitchingProtocols &&
+		len(t.in.Buffered()) == 0 && (t.x.Body == nil || expectsBody(t.x.Method))
+}
+
+func (t *trip) send() *Error {
+	c := t.conn
+	if c.reused && !t.streamed && t.upstream.tls == nil {
+		t.askedAt = t.began
+		c.sock.Ask(t.request)
+		return nil
+	}
+	if _, err := c.stream.Write(t.request); err != nil {
+		return &Error{Phase: ReplyHead, Err: err}
+	}
+	t.askedAt = clock()
+	if t.streamed {
+		t.upload = startUpload(t)
+	}
+	return nil
+}
+
+// Read is the source of t.in. What the client has not been sent yet is flushed
+// before each wait, so a stream's events go out at once and a short reply in one piece.
+func (t *trip) Read(p []byte) (int, error) {
+	if t.answered {
+		if err := t.x.Reply.Flush(); err != nil {
+			return 0, errClientGone
+		}
+	}
+	n, err := t.conn.stream.Read(p)
+	t.heard = t.heard || n > 0
+	return n, err
+}
+
+// Extend implements socket.Extender for the waits of Read.
+func (t *trip) Extend(waited time.Duration) (time.Duration, error) {
+	if t.x.Reply.Gone() {
+		return 0, errClientGone
+	}
+	more := min(waited/2, slowestCheck)
+	askedAt := t.askedAt
+	if t.upload != nil {
+		askedAt = time.Duration(t.upload.endedAt.Load())
+	}
+	if t.answered || askedAt == 0 {
+		return more, nil
+	}
+	left := askedAt + t.upstream.headerTimeout - clock()
+	if left <= 0 {
+		return 0, os.ErrDeadlineExceeded
+	}
+	return min(more, left), nil
+}
+
+func readFailure(phase Phase, err error) *Error {
+	if errors.Is(err, errClientGone) {
+		phase = Client
+	}
+	return &Error{Phase: phase, Err: err}
+}
+
+func (t *trip) relay() *Error {
+	if failure := t.awaitFinalHead(); failure != nil {
+		return failure
+	}
+	if t.reply.Status == http.StatusSwitchingProtocols {
+		return t.switchProtocols()
+	}
+	t.noteAnswer()
+	t.x.Reply.Begin(t.reply.Status, t.replyHeader(t.forwarding.ReplyHeader), t.reply.DeclaredLength)
+	t.in.Release()
+	t.body.Reset(t.in, t.reply.Framing)
+	for !t.body.Ended() {
+		data, err := t.body.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			_ = t.x.Reply.Flush() // The client gets what there is, and then the abort.
+			return readFailure(ReplyBody, err)
+		}
+		t.outcome.Bytes += int64(len(data))
+		if _, err := t.x.Reply.Write(data); err != nil {
+			return &Error{Phase: Client, Err: err}
+		}
+	}
+	if err := t.x.Reply.End(slices.DeleteFunc(t.body.Trailer(), t.hop.has)); err != nil {
+		return &Error{Phase: Client, Err: err}
+	}
+	return nil
+}
+
+func (t *trip) awaitFinalHead() *Error {
+	for range maxInterim + 1 {
+		t.in.Release()
+		if err := t.in.ReadReply(t.x.Method, &t.reply); err != nil {
+			return readFailure(ReplyHead, err)
+		}
+		if t.reply.Status >= http.StatusOK || t.reply.Status == http.StatusSwitchingProtocols {
+			return nil
+		}
+		if err := t.x.Reply.Inform(t.reply.Status, t.replyHeader(nil)); err != nil {
+			return &Error{Phase: Client, Err: err}
+		}
+	}
+	return &Error{Phase: ReplyHead, Err: errTooManyInterim}
+}
+
+func (t *trip) noteAnswer() {
+	mediaType, _, _ := strings.Cut(t.reply.Header.Get("Content-Type"), ";")
+	mediaType = exchange.TrimSpace(mediaType[:min(len(mediaType), record.MaxShortText)])
+	if mediaType != t.mediaType {
+		t.mediaType = unique.Make(strings.ToLower(mediaType)).Value() // A copy that replies share.
+	}
+	t.answered = true
+	t.outcome = record.Outcome{
+		Status:      uint16(t.reply.Status), //nolint:gosec // Three digits.
+		Took:        clock() - t.began,
+		ContentType: t.mediaType,
+	}
+}
+
+func idempotent(method string) bool {
+	switch method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
+		return true
+	}
+	return false
+}
+
+func expectsBody(method string) bool {
+	return method == http.MethodPost || method == http.MethodPut || method == http.MethodPatch
+}

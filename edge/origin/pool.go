@@ -1,0 +1,152 @@
+package origin
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/seawall-project/seawall/edge/socket"
+)
+
+const (
+	maxIdle     = 1024
+	idleTimeout = 30 * time.Second
+	// hotFor is how long a connection is believed to be open without a look at its socket.
+	hotFor = 10 * time.Millisecond
+	// safeFor is below any usual origin's keep-alive timeout, so that the origin's
+	// close cannot cross a request that must not be sent twice.
+	safeFor = time.Second
+)
+
+var epoch = time.Now()
+
+// clock reads only the monotonic clock, at half the cost of time.Now.
+func clock() time.Duration { return time.Since(epoch) }
+
+// stream is a socket, or TLS over one.
+type stream interface {
+	net.Conn
+	CloseWrite() error
+}
+
+// conn is a connection to an origin. It holds no buffer.
+type conn struct {
+	sock   *socket.Conn
+	stream stream
+	reused bool
+	// suspect says that the last reply had no body, which a faulty origin may yet send.
+	suspect   bool
+	idleSince time.Duration
+}
+
+// close never waits: an origin needs no TLS alert to know that a message is whole.
+func (c *conn) close() { _ = c.sock.Close() }
+
+func (u *Upstream) dial() (*conn, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), u.connectTimeout)
+	defer cancel()
+	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", u.address)
+	if err != nil {
+		return nil, err
+	}
+	sock, err := socket.New(tcp.(*net.TCPConn))
+	if err != nil {
+		_ = tcp.Close()
+		return nil, err
+	}
+	sock.LimitWrites(socket.Patience{Limit: u.headerTimeout})
+	c := &conn{sock: sock, stream: sock}
+	if u.tls != nil {
+		secured := tls.Client(sock, u.tls)
+		if err := secured.HandshakeContext(ctx); err != nil {
+			c.close()
+			return nil, err
+		}
+		c.stream = secured
+	}
+	return c, nil
+}
+
+// pool holds up to maxIdle connections, the most recently used last.
+type pool struct {
+	mu      sync.Mutex
+	conns   []*conn
+	reaping bool
+	closed  bool
+}
+
+// take returns an idle connection that looks alive, or nil.
+func (p *pool) take(now time.Duration, repeatable bool) *conn {
+	for {
+		c := p.pop()
+		if c == nil {
+			return nil
+		}
+		idle := now - c.idleSince
+		if !repeatable && idle > safeFor {
+			c.close() // The connection that is dialled in its stead takes its place.
+			return nil
+		}
+		if repeatable && idle < hotFor && !c.suspect || c.sock.Quiet() {
+			return c
+		}
+		c.close()
+	}
+}
+
+func (p *pool) pop() *conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last := len(p.conns) - 1
+	if last < 0 {
+		return nil
+	}
+	c := p.conns[last]
+	p.conns[last], p.conns = nil, p.conns[:last]
+	return c
+}
+
+func (p *pool) put(c *conn, now time.Duration) {
+	c.reused, c.idleSince = true, now
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed || len(p.conns) == maxIdle {
+		c.close()
+		return
+	}
+	p.conns = append(p.conns, c)
+	if !p.reaping {
+		p.reaping = true
+		time.AfterFunc(idleTimeout/4, p.reap)
+	}
+}
+
+// reap closes expired connections, and runs again while there are others.
+func (p *pool) reap() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closeIdleSince(clock() - idleTimeout)
+	if p.reaping = len(p.conns) > 0; p.reaping {
+		time.AfterFunc(idleTimeout/4, p.reap)
+	}
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	p.closeIdleSince(clock())
+}
+
+func (p *pool) closeIdleSince(limit time.Duration) {
+	p.conns = slices.DeleteFunc(p.conns, func(c *conn) bool {
+		if c.idleSince > limit {
+			return false
+		}
+		c.close()
+		return true
+	})
+}

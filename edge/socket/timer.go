@@ -1,0 +1,101 @@
+package socket
+
+import (
+	"os"
+	"sync"
+	"time"
+)
+
+// Patience is how long a call may wait. The zero value waits for ever.
+type Patience struct {
+	// Limit is the wait after which a call fails with os.ErrDeadlineExceeded.
+	Limit time.Duration
+	// Total counts Limit from the first wait over all calls, instead of afresh for each.
+	Total bool
+	// Extender, if not nil, is asked in the waiting goroutine when the limit is reached.
+	Extender Extender
+}
+
+// Extender decides whether a wait goes on.
+type Extender interface {
+	// Extend returns how much longer to wait before it is asked again, or the call's error.
+	Extend(waited time.Duration) (time.Duration, error)
+}
+
+// Past is a deadline that interrupts a call at once.
+var Past = time.Unix(1, 0)
+
+// Times are kept as durations since epoch, which take one clock reading and not two.
+var epoch = time.Now()
+
+// timer keeps the runtime's deadline at or before the time when a wait is due,
+// and moves it only when it would be late or has fired. A busy connection thus
+// touches the runtime's timer once in each Limit, not once in each call.
+type timer struct {
+	set      func(time.Time) error
+	patience Patience
+	since    time.Duration // when the wait began; 0 before it has
+	due      time.Duration
+	armed    time.Duration // the runtime's deadline as last set for a wait; 0 if it was not
+
+	mu       sync.Mutex // orders calls of set
+	deadline time.Time
+}
+
+func (t *timer) limit(p Patience) { t.patience, t.since = p, 0 }
+
+func (t *timer) begin() {
+	if !t.patience.Total {
+		t.since = 0
+	}
+}
+
+// wait is called before each wait for the socket.
+func (t *timer) wait() error {
+	if t.patience.Limit == 0 {
+		return nil
+	}
+	now := time.Since(epoch)
+	if t.since == 0 {
+		t.since, t.due = now, now+t.patience.Limit
+	}
+	if now >= t.due {
+		if t.patience.Extender == nil {
+			return os.ErrDeadlineExceeded
+		}
+		more, err := t.patience.Extender.Extend(now - t.since)
+		if err != nil {
+			return err
+		}
+		t.due = now + more
+	}
+	if t.armed != 0 && t.armed <= t.due {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.armed = t.due
+	if due := epoch.Add(t.due); t.deadline.IsZero() || due.Before(t.deadline) {
+		return t.set(due)
+	}
+	return nil
+}
+
+// fired is called when the runtime's deadline has passed, which may be early.
+func (t *timer) fired() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.deadline.IsZero() && time.Until(t.deadline) <= 0 {
+		return os.ErrDeadlineExceeded
+	}
+	t.armed = 0
+	return t.set(t.deadline)
+}
+
+func (t *timer) setDeadline(deadline time.Time) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.deadline = deadline
+	// Firing makes the goroutine that owns the other fields work out what is due.
+	return t.set(Past)
+}
