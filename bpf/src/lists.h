@@ -1,0 +1,56 @@
+// The whitelist, the blacklist and the guarded ports.
+#pragma once
+
+#include "clock.h"
+#include "parse.h"
+
+// client_of is the first eight bytes of an IPv6 source, or ffff:ffff and an IPv4 source.
+static __always_inline __u64 client_of(const struct packet *pkt)
+{
+	const __be32 *words = pkt->source.address.words;
+	if (pkt->source.is_ipv6)
+		return (__u64)words[1] << 32 | words[0];
+	return (__u64)words[0] << 32 | 0xffffffff;
+}
+
+static __always_inline bool is_for_guarded_port(const struct packet *pkt)
+{
+	if (pkt->protocol != IPPROTO_TCP)
+		return false;
+	__u32 port = bpf_ntohs(pkt->port), word = port / 64;
+	__u64 *bits = bpf_map_lookup_elem(&guarded_ports, &word);
+	return bits && *bits >> (port % 64) & 1;
+}
+
+// The program checks expiry itself, so that entries end on time with no agent running.
+static __always_inline bool applies(const struct entry *entry, const struct packet *pkt, __u64 now)
+{
+	return now < entry->all_ports_until || (now < entry->guarded_ports_until && is_for_guarded_port(pkt));
+}
+
+// A trie gives only the longest match, so user space writes into each
+// range the latest expiry of the ranges around it.
+static __always_inline struct entry *find_range(void *trie, const struct packet *pkt, __u64 *now)
+{
+	struct entry *entry = bpf_map_lookup_elem(trie, &pkt->source);
+	if (!entry)
+		return NULL;
+	*now = now_ns();
+	return applies(entry, pkt, *now) ? entry : NULL;
+}
+
+static __always_inline struct entry *find_banned_client(const struct packet *pkt, __u64 *now)
+{
+	__u64 client = client_of(pkt);
+	struct entry *entry = bpf_map_lookup_elem(&banned_clients, &client);
+	if (!entry)
+		return NULL;
+	*now = now_ns();
+	return applies(entry, pkt, *now) ? entry : NULL;
+}
+
+static __always_inline bool is_whitelisted(const struct packet *pkt)
+{
+	__u64 now;
+	return find_range(&whitelist, pkt, &now);
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package bpf
+
+func onBPFFileSystem(string) bool { return false }
