@@ -69,7 +69,7 @@ func TestASolutionEarnsOneClearanceEverywhere(t *testing.T) {
 		t.Fatalf("cookie %v, %v", cookie, err)
 	}
 	for _, header := range []string{cookie.Name + "=" + cookie.Value, goldenCookie(t)} {
-		if got := rotated.Cleared(header, holder, later); got != first.ID {
+		if got := rotated.Cleared(holder, later, header); got != first.ID {
 			t.Errorf("%s has id %d, want %d", header, got, first.ID)
 		}
 	}
@@ -109,14 +109,14 @@ func TestCleared(t *testing.T) {
 		id   uint64
 		want bool
 	}{
-		"among others":      {issuer.Cleared("a=b; "+stale+cookie+"; c=d", holder, issued), true},
-		"its last second":   {issuer.Cleared(cookie, holder, issued.Add(challenge.ClearanceLifetime-time.Second)), true},
-		"expired":           {issuer.Cleared(cookie, holder, issued.Add(challenge.ClearanceLifetime)), false},
-		"another host":      {issuer.Cleared(cookie, challenge.Holder{UserAgent: holder.UserAgent}, issued), false},
-		"another browser":   {issuer.Cleared(cookie, challenge.Holder{Host: holder.Host}, issued), false},
-		"a retired key":     {challenge.NewIssuer(signing.NewRing(newKey)).Cleared(cookie, holder, issued), false},
-		"an unsolved token": {issuer.Cleared(challenge.CookieName+"="+solution, holder, issued), false},
-		"past the bound":    {issuer.Cleared(strings.Repeat(stale, 4)+cookie, holder, issued), false},
+		"among others":      {issuer.Cleared(holder, issued, "a=b", stale+cookie+"; c=d"), true},
+		"its last second":   {issuer.Cleared(holder, issued.Add(challenge.ClearanceLifetime-time.Second), cookie), true},
+		"expired":           {issuer.Cleared(holder, issued.Add(challenge.ClearanceLifetime), cookie), false},
+		"another host":      {issuer.Cleared(challenge.Holder{UserAgent: holder.UserAgent}, issued, cookie), false},
+		"another browser":   {issuer.Cleared(challenge.Holder{Host: holder.Host}, issued, cookie), false},
+		"a retired key":     {challenge.NewIssuer(signing.NewRing(newKey)).Cleared(holder, issued, cookie), false},
+		"an unsolved token": {issuer.Cleared(holder, issued, challenge.CookieName+"="+solution), false},
+		"past the bound":    {issuer.Cleared(holder, issued, stale+stale, stale+stale, cookie), false},
 	} {
 		if (c.id != 0) != c.want {
 			t.Errorf("%s: got id %d", name, c.id)
@@ -129,7 +129,7 @@ func TestEveryBitOfAClearanceIsSigned(t *testing.T) {
 	raw, _ := base64.RawURLEncoding.DecodeString(value)
 	for bit := range len(raw) * 8 {
 		raw[bit/8] ^= 1 << (bit % 8)
-		if issuer.Cleared(name+"="+base64.RawURLEncoding.EncodeToString(raw), holder, issued) != 0 {
+		if issuer.Cleared(holder, issued, name+"="+base64.RawURLEncoding.EncodeToString(raw)) != 0 {
 			t.Errorf("bit %d can be flipped", bit)
 		}
 		raw[bit/8] ^= 1 << (bit % 8)
@@ -142,7 +142,7 @@ func FuzzNothingPassesWithoutTheKey(f *testing.F) {
 	f.Add(setCookie)
 	stranger := challenge.NewIssuer(signing.NewRing(newKey))
 	f.Fuzz(func(t *testing.T, text string) {
-		if _, _, err := stranger.Redeem(text, holder, issued); err == nil || stranger.Cleared(text, holder, issued) != 0 {
+		if _, _, err := stranger.Redeem(text, holder, issued); err == nil || stranger.Cleared(holder, issued, text) != 0 {
 			t.Fatalf("%q passed", text)
 		}
 	})
@@ -152,7 +152,7 @@ func BenchmarkCleared(b *testing.B) {
 	cookies := "theme=dark; " + goldenCookie(b)
 	b.ReportAllocs()
 	for b.Loop() {
-		if issuer.Cleared(cookies, holder, issued) == 0 {
+		if issuer.Cleared(holder, issued, cookies) == 0 {
 			b.Fatal("not cleared")
 		}
 	}

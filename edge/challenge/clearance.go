@@ -15,7 +15,7 @@ const (
 	CookieName   = "seawall-clearance"
 	securePrefix = "__Host-"
 
-	// maxCookiesChecked bounds the work that one Cookie header can cause. A browser sends two at most.
+	// maxCookiesChecked bounds the work that one request can cause. A browser sends two at most.
 	maxCookiesChecked = 4
 )
 
@@ -47,18 +47,21 @@ func (i Issuer) AppendCookie(dst []byte, c Clearance, holder Holder, secure bool
 	return dst
 }
 
-// Cleared returns the id of a valid clearance in the value of a Cookie header, or zero.
+// Cleared returns the id of a valid clearance in a request's Cookie lines, or zero.
 // It allocates nothing.
-func (i Issuer) Cleared(cookies string, holder Holder, now time.Time) uint64 {
+func (i Issuer) Cleared(holder Holder, now time.Time, lines ...string) uint64 {
 	var buffer [clearanceLen]byte
-	for range maxCookiesChecked {
-		var found bool
-		if _, cookies, found = strings.Cut(cookies, CookieName+"="); !found {
-			break
-		}
-		value := decode(buffer[:], cookies[:min(len(cookies), encoding.EncodedLen(clearanceLen))])
-		if value != nil && now.Before(timeOf(value[expiresAt:])) && i.verify(signing.Clearance, value, holder) {
-			return binary.BigEndian.Uint64(value[idAt:])
+	checked := 0
+	for _, rest := range lines {
+		for ; checked < maxCookiesChecked; checked++ {
+			var found bool
+			if _, rest, found = strings.Cut(rest, CookieName+"="); !found {
+				break
+			}
+			value := decode(buffer[:], rest[:min(len(rest), encoding.EncodedLen(clearanceLen))])
+			if value != nil && now.Before(timeOf(value[expiresAt:])) && i.verify(signing.Clearance, value, holder) {
+				return binary.BigEndian.Uint64(value[idAt:])
+			}
 		}
 	}
 	return 0

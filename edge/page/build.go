@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"encoding/base64"
 	"regexp"
-	"strconv"
 	"strings"
 	"text/template"
 
@@ -42,6 +41,7 @@ const (
 	slotRequestID
 	slotRetryAfter
 	slotToken
+	slotReason
 )
 
 const slotEscape = "\x00"
@@ -72,6 +72,8 @@ func (f form) fill(dst []byte, v *values) []byte {
 			dst = append(dst, v.retryAfter...)
 		case slotToken:
 			dst = append(dst, v.token...)
+		case slotReason:
+			dst = append(dst, v.reason...)
 		case slotNone:
 		}
 		dst = append(dst, p.text...)
@@ -100,7 +102,7 @@ func renderHTML(t text) string {
 }
 
 func renderJSON(t text) string {
-	json := `{"error":` + strconv.Quote(t.Error)
+	json := `{"error":"` + t.Error + `"`
 	if t.Verdict != record.Pass {
 		json += `,"verdict":"` + t.Verdict.String() + `"`
 	}

@@ -39,6 +39,11 @@ func Challenge(x *exchange.Exchange, requestID, token string) {
 	p.send(x, http.StatusForbidden, values{requestID: requestID, token: token})
 }
 
+// Unsolved says, in JSON, why a solution was refused. The reason must not hold the client's text.
+func Unsolved(x *exchange.Exchange, requestID string, reason error) {
+	unsolved.send(x, http.StatusForbidden, values{requestID: requestID, reason: reason.Error()})
+}
+
 // Limit says that the client is too fast. A zero status means 429.
 func Limit(x *exchange.Exchange, requestID string, status int, wait time.Duration) {
 	if status == 0 {
@@ -77,7 +82,7 @@ func retryAfter(wait time.Duration) string {
 }
 
 // values fill a page's slots. All are the edge's own, and need no escaping.
-type values struct{ requestID, retryAfter, token string }
+type values struct{ requestID, retryAfter, token, reason string }
 
 type scratch struct {
 	header exchange.Header
@@ -91,7 +96,7 @@ func (p *page) send(x *exchange.Exchange, status int, v values) {
 	defer scratches.Put(s)
 
 	contentType, body := "application/json", p.json
-	if IsNavigation(&x.Request) {
+	if p.html != nil && IsNavigation(&x.Request) {
 		contentType, body = "text/html; charset=utf-8", p.html
 	}
 	s.header = append(s.header[:0],

@@ -16,6 +16,10 @@ var (
 		Title: "Checking your browser",
 		Body:  "This site is guarding against a flood of automated requests. What you submitted has not been sent yet.",
 	})
+	unsolved = &page{
+		verdict: record.Challenge,
+		json:    newForm(renderJSON(text{Verdict: record.Challenge, Error: slotReason.mark()})),
+	}
 	limited = build(text{
 		Verdict: record.Limit, Error: "too many requests", Waits: true,
 		Title: "Too many requests",
