@@ -15,6 +15,7 @@
   var DIFFICULTY_AT = 18;
 
   var box = /** @type {HTMLElement} */ (document.getElementById("challenge"));
+  var intro = /** @type {HTMLElement} */ (document.getElementById("intro"));
   var bar = /** @type {HTMLProgressElement} */ (box.querySelector("progress"));
   var button = /** @type {HTMLButtonElement} */ (box.querySelector("button"));
   var token = box.getAttribute("data-token") || "";
@@ -138,6 +139,8 @@
   function finish(message) {
     var paragraph = /** @type {HTMLElement} */ (document.getElementById(message));
     bar.hidden = true;
+    // It promises that nothing need be done; a form's says that the form was not sent.
+    intro.hidden = !isForm;
     paragraph.hidden = button.hidden = false;
   }
 
