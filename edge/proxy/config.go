@@ -1,0 +1,116 @@
+package proxy
+
+import (
+	"cmp"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/seawall-project/seawall/edge/challenge"
+	"github.com/seawall-project/seawall/edge/gate"
+	"github.com/seawall-project/seawall/edge/origin"
+	"github.com/seawall-project/seawall/edge/report"
+	"github.com/seawall-project/seawall/edge/requestid"
+	"github.com/seawall-project/seawall/edge/signing"
+	"github.com/seawall-project/seawall/pkg/clientip"
+	"github.com/seawall-project/seawall/pkg/record"
+	"github.com/seawall-project/seawall/pkg/rules"
+)
+
+// Config is what a Proxy is made of. The first five fields are required.
+type Config struct {
+	Gate     *gate.Gate
+	Origins  *origin.Set
+	Reporter Reporter
+	IDs      *requestid.Generator
+	Keys     *signing.Ring
+
+	// APIKeySecret returns the fleet's secret for policy.HashAPIKey, or nil while there is none.
+	APIKeySecret func() []byte
+	// Now is the fleet's clock, by which policies and clearances expire. The default is time.Now.
+	Now func() time.Time
+
+	Trust   Trust
+	Metrics prometheus.Registerer
+	Log     *slog.Logger
+}
+
+// Reporter is what the proxy needs of a report.Reporter.
+type Reporter interface {
+	Send(*record.Record)
+	Begin(*report.Pending)
+	End(*report.Pending, record.Outcome)
+}
+
+// Trust says which peers speak for other clients, and what they may say.
+type Trust struct {
+	Proxies clientip.Ranges
+	// JA4Header and JA3Header name the headers in which the proxies pass on a client's
+	// fingerprints. The proxies must overwrite or remove them on every request.
+	JA4Header, JA3Header string
+	// OverwritesRequestID states that the proxies never pass on a client's own X-Request-Id,
+	// so that two requests with one id are one request, retried.
+	OverwritesRequestID bool
+}
+
+// A Proxy answers an engine's exchanges. It is safe for concurrent use.
+type Proxy struct {
+	config   Config
+	issuer   challenge.Issuer
+	redeemed redeemed
+	metrics  metrics
+	warned   atomic.Int64 // the Unix second of the last warning
+}
+
+// New returns a Proxy.
+func New(config Config) *Proxy {
+	config.Log = cmp.Or(config.Log, slog.Default())
+	if config.Now == nil {
+		config.Now = time.Now
+	}
+	return &Proxy{config: config, issuer: challenge.NewIssuer(config.Keys), metrics: newMetrics(config.Metrics)}
+}
+
+// upstreamOf finds a route's upstream. The rules are the fleet's and the upstreams this
+// node's, so one may be missing; sending its requests to another application would be worse than a 502.
+func (p *Proxy) upstreamOf(route *rules.Route, now time.Time) (*origin.Upstream, bool) {
+	if route == nil {
+		return p.config.Origins.Lookup("")
+	}
+	upstream, ok := p.config.Origins.Lookup(route.Action.Upstream)
+	if !ok {
+		const quietSeconds = 60
+		if last := p.warned.Load(); now.Unix()-last >= quietSeconds && p.warned.CompareAndSwap(last, now.Unix()) {
+			p.config.Log.Error("a route names an upstream that this edge's node file lacks, so its requests get 502",
+				"route", route.Name, "upstream", route.Action.Upstream)
+		}
+	}
+	return upstream, ok
+}
+
+// metrics holds each counter ready, so that a request looks up no label.
+type metrics struct {
+	requests                  [record.Verdicts]prometheus.Counter
+	solved, repeated, refused prometheus.Counter
+}
+
+func newMetrics(registerer prometheus.Registerer) metrics {
+	requests := promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
+		Name: "seawall_edge_requests_total", Help: "Requests, by the verdict that the client got.",
+	}, []string{"verdict"})
+	solutions := promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
+		Name: "seawall_edge_solutions_total", Help: "Solutions posted for challenges: solved, repeated or refused.",
+	}, []string{"result"})
+	m := metrics{
+		solved:   solutions.WithLabelValues("solved"),
+		repeated: solutions.WithLabelValues("repeated"),
+		refused:  solutions.WithLabelValues("refused"),
+	}
+	for verdict := range record.Verdict(record.Verdicts) {
+		m.requests[verdict] = requests.WithLabelValues(verdict.String())
+	}
+	return m
+}

@@ -1,0 +1,81 @@
+// Package proxy is the path of a request through an edge. Serve shows it in order.
+package proxy
+
+import (
+	"net/http"
+	"net/netip"
+
+	"github.com/seawall-project/seawall/edge/challenge"
+	"github.com/seawall-project/seawall/edge/exchange"
+	"github.com/seawall-project/seawall/edge/origin"
+	"github.com/seawall-project/seawall/edge/page"
+	"github.com/seawall-project/seawall/pkg/record"
+)
+
+// Admit reports whether a new connection may be read. One that is blocked outright is not
+// worth a TLS handshake.
+func (p *Proxy) Admit(peer netip.Addr) bool {
+	return p.config.Trust.Proxies.Contains(peer) || !p.config.Gate.BlocksPeer(peer, p.config.Now())
+}
+
+// Serve answers one request. It waits for nothing but the client and the origin.
+func (p *Proxy) Serve(x *exchange.Exchange) {
+	v := beginVisit(x, p.config.Now())
+	p.resolveClient(v)
+	p.gatherFacts(v)
+	p.identify(v)
+	v.decision = p.config.Gate.Decide(&v.request, v.now)
+	v.decision.Fill(&v.Record)
+
+	switch verdict := v.decision.Verdict; {
+	case v.request.Path == challenge.SolvePath && verdict != record.Block:
+		p.redeem(v)
+	case verdict == record.Pass:
+		p.forward(v)
+	default:
+		p.refuse(v)
+	}
+	v.end()
+}
+
+func (p *Proxy) refuse(v *visit) {
+	p.report(v)
+	switch d := &v.decision; d.Verdict {
+	case record.Challenge:
+		page.Challenge(v.Exchange, v.id, p.newToken(v))
+	case record.Limit:
+		page.Limit(v.Exchange, v.id, d.Status, d.RetryAfter)
+	case record.Shed:
+		page.Shed(v.Exchange, v.id, d.RetryAfter)
+	default:
+		if !v.trusted { // a proxy's connection carries other clients too
+			v.Reply.CloseConnection()
+		}
+		page.Block(v.Exchange, v.id)
+	}
+}
+
+func (p *Proxy) forward(v *visit) {
+	upstream, ok := p.upstreamOf(v.decision.Route, v.now)
+	if !ok {
+		p.report(v)
+		page.Failure(v.Exchange, v.id, http.StatusBadGateway)
+		return
+	}
+	p.metrics.requests[record.Pass].Inc()
+	p.config.Reporter.Begin(&v.Pending)
+	outcome, err := upstream.Forward(v.Exchange, p.forwarding(v))
+	p.config.Reporter.End(&v.Pending, outcome)
+	if err == nil {
+		return
+	}
+	if status := origin.Status(err); status != 0 {
+		page.Failure(v.Exchange, v.id, status)
+	}
+}
+
+// report counts and reports a request that does not go to the origin.
+func (p *Proxy) report(v *visit) {
+	p.metrics.requests[v.Record.Verdict].Inc()
+	p.config.Reporter.Send(&v.Record)
+}

@@ -1,0 +1,176 @@
+package proxy
+
+import (
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/seawall-project/seawall/edge/challenge"
+	"github.com/seawall-project/seawall/edge/exchange"
+	"github.com/seawall-project/seawall/edge/gate"
+	"github.com/seawall-project/seawall/edge/origin"
+	"github.com/seawall-project/seawall/edge/report"
+	"github.com/seawall-project/seawall/edge/requestid"
+	"github.com/seawall-project/seawall/pkg/policy"
+	"github.com/seawall-project/seawall/pkg/record"
+	"github.com/seawall-project/seawall/pkg/route"
+)
+
+const (
+	apiKeyHeader = "X-Api-Key" //nolint:gosec // A header's name.
+	// maxForeignID bounds a trusted proxy's X-Request-Id; a longer one is replaced.
+	maxForeignID = 256
+)
+
+// A visit is what the proxy has worked out about one request. Its strings, like the
+// exchange's, are views that end with Serve. Visits are reused, so a request allocates nothing.
+type visit struct {
+	*exchange.Exchange
+	report.Pending // holds the Record
+
+	now     time.Time
+	trusted bool // the peer is a trusted proxy
+
+	request    gate.Request
+	decision   gate.Decision
+	forwarding origin.Forwarding
+
+	id        string // Record.ID in decimal: what the client is shown
+	foreignID string // a trusted proxy's X-Request-Id
+	relay     string // a sibling edge's valid signature of Record.ID
+
+	scratch []byte
+}
+
+var visits = sync.Pool{New: func() any { return new(visit) }}
+
+func beginVisit(x *exchange.Exchange, now time.Time) *visit {
+	v := visits.Get().(*visit) //nolint:forcetypeassert // The pool holds nothing else.
+	v.Exchange, v.now = x, now
+	return v
+}
+
+func (v *visit) end() {
+	*v = visit{scratch: v.scratch}
+	visits.Put(v)
+}
+
+// keep turns text that was appended to v.scratch into a string, and empties v.scratch.
+func (v *visit) keep(text []byte) string {
+	v.scratch = text[:0]
+	return v.Keep(text)
+}
+
+func (v *visit) holder() challenge.Holder {
+	return challenge.Holder{Host: v.request.Host, UserAgent: v.request.UserAgent}
+}
+
+// resolveClient finds the client, and the facts that only its own connection can show.
+func (p *Proxy) resolveClient(v *visit) {
+	trust, facts, peer := &p.config.Trust, &v.request.Facts, v.Peer.Addr()
+	facts.Client = peer
+	if v.trusted = trust.Proxies.Contains(peer); v.trusted {
+		lines := make([]string, 0, 4)
+		for line := range v.Header.Values("X-Forwarded-For") {
+			lines = append(lines, line)
+		}
+		facts.Client = trust.Proxies.Resolve(peer, lines...)
+	}
+	switch {
+	case facts.Client != peer:
+		facts.JA4, facts.JA3 = v.fingerprintIn(trust.JA4Header), v.fingerprintIn(trust.JA3Header)
+	case v.TLS != nil:
+		facts.JA4, facts.JA3 = v.TLS.JA4, v.TLS.JA3
+	}
+}
+
+// fingerprintIn returns a header's value if it can be a fingerprint. Proxies write "-" and the like for none.
+func (v *visit) fingerprintIn(header string) string {
+	const ja3Len, ja4Len = 32, 36
+	if header == "" {
+		return ""
+	}
+	value := v.Header.Get(header)
+	if len(value) != ja3Len && len(value) != ja4Len || strings.ContainsFunc(value, isForeignToFingerprints) {
+		return ""
+	}
+	return value
+}
+
+func isForeignToFingerprints(c rune) bool {
+	return (c < '0' || c > '9') && (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && c != '_'
+}
+
+func (p *Proxy) gatherFacts(v *visit) {
+	r := &v.request
+	r.Method, r.Headers, r.HeaderOrder = v.Method, &v.Header, v.HeaderOrder
+	r.Path = cut(route.Normalise(v.Target), record.MaxPath)
+	r.Host = cut(route.NormaliseHost(v.Host), record.MaxHost)
+	r.UserAgent = cut(v.Header.Get("User-Agent"), record.MaxUserAgent)
+	if key := v.Header.Get(apiKeyHeader); key != "" && p.config.APIKeySecret != nil {
+		if secret := p.config.APIKeySecret(); len(secret) > 0 {
+			r.APIKey = policy.HashAPIKey(secret, key)
+		}
+	}
+	r.Clearance = p.clearanceOf(v)
+	v.Record.Facts, v.Record.Method = r.Facts, cut(v.Method, record.MaxShortText)
+	v.Record.Time, v.Record.Weight = v.now.UnixMilli(), 1
+}
+
+func cut(text string, length int) string { return text[:min(len(text), length)] }
+
+// identify gives the request its id. The center counts an id once, so one that came with
+// the request is believed only from a sibling edge, or on the operator's word.
+func (p *Proxy) identify(v *visit) {
+	if v.trusted {
+		relay := v.Header.Get(requestid.RelayHeader)
+		if v.Record.ID = requestid.Relayed(relay, p.config.Keys, v.request.Client, v.now); v.Record.ID != 0 {
+			v.relay = relay
+		}
+		if id := v.Header.Get("X-Request-Id"); id != "" && len(id) <= maxForeignID {
+			v.foreignID = id
+		}
+	}
+	if v.Record.ID == 0 {
+		v.Record.ID = p.config.IDs.Next()
+	}
+	if v.foreignID != "" && p.config.Trust.OverwritesRequestID {
+		v.Record.ForeignID = xxhash.Sum64String(v.foreignID)
+	}
+	v.id = v.keep(strconv.AppendInt(v.scratch, v.Record.ID, 10))
+}
+
+// forwarding returns what the origin is told about the request.
+func (p *Proxy) forwarding(v *visit) *origin.Forwarding {
+	f, client := &v.forwarding, v.request.Client
+	f.TrustedPeer, f.Proto, f.JA4 = v.trusted, v.scheme(), v.request.JA4
+	f.RealIP = v.keep(client.AppendTo(v.scratch))
+	f.ForwardedFor = f.RealIP
+	if peer := v.Peer.Addr(); peer != client {
+		f.ForwardedFor = v.keep(peer.AppendTo(v.scratch))
+	}
+	if f.RequestID = v.foreignID; f.RequestID == "" {
+		f.RequestID = v.id
+	}
+	return f
+}
+
+// scheme returns "https" or "http", as the client sees it.
+func (v *visit) scheme() string {
+	if v.trusted {
+		first, _, _ := strings.Cut(v.Header.Get("X-Forwarded-Proto"), ",")
+		switch strings.ToLower(exchange.TrimSpace(first)) {
+		case "https", "wss":
+			return "https"
+		case "http", "ws":
+			return "http"
+		}
+	}
+	if v.TLS != nil {
+		return "https"
+	}
+	return "http"
+}
