@@ -50,10 +50,10 @@ func (p *Proxy) redeem(v *visit) {
 	}
 	p.report(v)
 	cookie := p.issuer.AppendCookie(v.scratch, clearance, v.holder(), v.scheme() == "https", v.now)
-	v.Send(cleared, exchange.Field{Name: "Set-Cookie", Value: v.keep(cookie)}, exchange.Field{Name: "X-Request-Id", Value: v.id})
+	v.Respond(http.StatusNoContent, exchange.Header{
+		{Name: "Set-Cookie", Value: v.keep(cookie)}, {Name: "Cache-Control", Value: "no-store"}, {Name: "X-Request-Id", Value: v.id},
+	}, nil)
 }
-
-var cleared = exchange.NewPrebuilt(http.StatusNoContent, exchange.Header{{Name: "Cache-Control", Value: "no-store"}}, nil)
 
 // redeemed remembers recent clearances in 32 KiB. A newcomer evicts whichever shares its
 // slot, which a client cannot predict; an evicted solution may be reported once more.
