@@ -162,7 +162,7 @@ func (x *Index) matchChain(hits []Hit, at slot, f *Facts, now int64) []Hit {
 				hits = append(hits, Hit{ID: e.id, Action: e.action, Source: e.source, ByAddress: true})
 			}
 		default:
-			if p := x.details[at]; p.Subject.Matches(f) {
+			if p := x.details[at]; p.Subject.Matches(f) && !p.Spares(f) {
 				hits = append(hits, Hit{p.ID, p.Rate, p.Sample, p.Action, p.Source, p.PerClient, p.Subject.IsBareAddress()})
 			}
 		}
@@ -212,7 +212,7 @@ func (x *Index) insert(p *Policy) {
 		e.expires = p.Expires.UnixNano()
 	}
 	e.plain = p.Subject.IsBareAddress() && p.Rate == 0 && p.Sample == 0 && !p.PerClient &&
-		p.Created.IsZero() && p.Author == "" && p.Reason == "" && p.Evidence == nil
+		p.Created.IsZero() && p.Author == "" && p.Reason == "" && p.Evidence == nil && p.Spare == nil
 	if e.plain {
 		e.addr, e.bits = p.Subject.IP.Addr().As16(), uint8(p.Subject.IP.Bits())
 	} else {

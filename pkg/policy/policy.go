@@ -110,6 +110,8 @@ type Policy struct {
 	PerClient bool `json:"per_client,omitempty"`
 	// Sample narrows a challenge to this share of the subject's clients; zero means all.
 	Sample float64 `json:"sample,omitempty"`
+	// Spare lists, in rising order, the marks of requests that the policy leaves alone. See Marks.
+	Spare []Hash `json:"spare,omitempty"`
 
 	Author   string    `json:"author,omitempty"`
 	Reason   string    `json:"reason,omitempty"`

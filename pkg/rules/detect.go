@@ -15,21 +15,30 @@ const (
 	Observe = "observe" // its policies are recorded, and not enforced
 )
 
+const minDetectorMemory = 64 << 20
+
 // Detect is the detector's section.
 type Detect struct {
 	Mode    string        `yaml:"mode"`
 	MaxStep policy.Action `yaml:"max_step"`
 	Scopes  []Scope       `yaml:"scopes"`
 	Ladder  Ladder        `yaml:"ladder"`
+
+	Thresholds Thresholds    `yaml:"thresholds"`
+	Shared     Shared        `yaml:"shared"`
+	Events     []Event       `yaml:"events"`
+	Local      Local         `yaml:"local"`
+	Memory     yamlconf.Size `yaml:"memory"` // of each center's detector; read when it starts
 }
 
 // Defaults enforces the whole ladder.
-func (d *Detect) Defaults() { d.Mode, d.MaxStep = Enforce, policy.Block }
+func (d *Detect) Defaults() { d.Mode, d.MaxStep, d.Memory = Enforce, policy.Block, 512<<20 }
 
 // Check validates the section.
 func (d *Detect) Check(c *yamlconf.Checker) {
 	c.OneOf("mode", d.Mode, Enforce, Observe)
 	checkStep(c, d.MaxStep)
+	c.Require(d.Memory >= minDetectorMemory, "memory", "is too little to work in: give at least 64MiB")
 }
 
 func checkStep(c *yamlconf.Checker, step policy.Action) {
@@ -113,15 +122,11 @@ func (s *Scope) coversRequest(host, routeName string) bool {
 		(len(s.Host) == 0 || slices.ContainsFunc(s.Host, func(pattern string) bool { return route.MatchHost(pattern, host) }))
 }
 
-// Ladder is the steps that a flood climbs.
-type Ladder struct {
-	QuotaRate float64 `yaml:"quota_rate"` // requests a second over all edges
-}
-
-// Defaults sets the quota.
-func (l *Ladder) Defaults() { l.QuotaRate = 5 }
-
-// Check validates the ladder.
-func (l *Ladder) Check(c *yamlconf.Checker) {
-	c.Require(l.QuotaRate > 0, "quota_rate", "must be the requests a second to admit, above 0")
+// HighestStep returns the highest step that any request can meet.
+func (d *Detect) HighestStep() policy.Action {
+	highest := d.MaxStep
+	for i := range d.Scopes {
+		highest = max(highest, d.Scopes[i].MaxStep)
+	}
+	return highest
 }

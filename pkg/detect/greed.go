@@ -1,0 +1,60 @@
+package detect
+
+import (
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/seawall-project/seawall/pkg/table"
+)
+
+// While the origin is strained, a device is greedy from this many requests in about
+// a window. People read far more slowly.
+const (
+	pathGreed   = 12
+	deviceGreed = 20
+	// Clients that were here a minute before the strain, and those that load assets, get more room.
+	veteranAge                  = 60
+	veteranScale, browsingScale = 4, 2
+)
+
+// greed counts the requests of one device, or of one device on one path, under strain.
+type greed struct {
+	requests        meter
+	since, proposed float64
+}
+
+func (s *Shard) weighGreed(q *request, c *client) {
+	threshold, shared := s.threshold(q)
+	scale := threshold / s.rules.Thresholds.Client
+	if int64(c.born)+veteranAge < s.strainedMs/1000 {
+		scale *= veteranScale
+	}
+	if c.crowded() && c.browsing() {
+		scale *= crowdDeviceScale
+	} else if c.browsing() {
+		scale *= browsingScale
+	}
+	device := table.Mix(q.client, q.device)
+	p := proposal{greed: true, crowded: shared || c.crowded(), scope: onePath, threshold: scale * pathGreed}
+	if !s.countGreed(q, c, table.Mix(device, xxhash.Sum64String(q.Path)), &p) {
+		p.scope, p.threshold = oneDevice, scale*deviceGreed
+		s.countGreed(q, c, device, &p)
+	}
+}
+
+func (s *Shard) countGreed(q *request, c *client, key uint64, p *proposal) (greedy bool) {
+	now := float64(q.Time) / 1000
+	s.greeds().Update(key, func(g *greed) int64 {
+		if g.requests.total(now, windowSeconds) < 0.5 {
+			g.since = now
+		}
+		g.requests.add(now, windowSeconds, q.weight)
+		if greedy = g.requests.sum > p.threshold; greedy && now-g.proposed >= 1 {
+			p.sample, p.total = sampleOf(q, c), g.requests.sum
+			if p.rate = p.total / min(max(1, now-g.since), windowSeconds); s.propose(p) {
+				g.proposed = now
+			}
+		}
+		return q.Time + int64(min(g.requests.sum, deviceGreed)*bucketMs)
+	})
+	return greedy
+}

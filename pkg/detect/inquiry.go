@@ -1,0 +1,287 @@
+package detect
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/seawall-project/seawall/pkg/policy"
+)
+
+const (
+	// A question wants this many devices asked, and aims to find them in under a second.
+	wantAsked, askRate = 12, 16
+	enoughSolves       = 6
+	// A surge of fewer clients is left to their own thresholds.
+	fewestClients = 5
+	// Up to this many clients that each keep coming are all asked, so that they can be told apart.
+	fewBusy = maxAnswers
+	// A surge this many times above both the floor and its baseline is challenged whole while its answers are awaited.
+	violentFactor = 12
+	// A question looks back on this many seconds of traffic, and waits this long beyond the patience.
+	lookBack, askFor = 3, 4
+	maxSightings     = 4096
+	// Seconds for which a level is no surge: where people were found, and where nobody could be asked.
+	acquittalLasts, doubtLasts = 300, 30
+	maxCrowd                   = 10
+)
+
+// sighting is a sample, as the judge counted it.
+type sighting struct {
+	*sample
+	traits   traits
+	at, cost float64
+}
+
+// inquiry is a question to a surge: will a few of its clients solve a challenge?
+type inquiry struct {
+	policy            policy.Policy
+	openedAt, askedAt float64 // askedAt is when the sample was last widened
+	asking, violent   bool
+	level, baseline   float64
+	span              float64
+	seen              []sighting // what the surge was made of
+	answers           []*answer
+}
+
+type inquiries struct {
+	open        []*inquiry
+	recent      []sighting // a ring of the requests that could be asked
+	next        int
+	convictedAt float64
+}
+
+func (qs *inquiries) remember(seen sighting) {
+	if len(qs.recent) < maxSightings {
+		qs.recent = append(qs.recent, seen)
+		return
+	}
+	qs.recent[qs.next], qs.next = seen, (qs.next+1)%maxSightings
+}
+
+func (qs *inquiries) cover(f *policy.Facts) bool {
+	return slices.ContainsFunc(qs.open, func(q *inquiry) bool { return q.policy.Subject.Matches(f) && !q.policy.Spares(f) })
+}
+
+func (qs *inquiries) hear(a *answer) {
+	const mostAnswers = 4 * maxAnswers
+	for _, q := range qs.open {
+		if q.policy.ID != a.policy {
+			continue
+		}
+		at := slices.IndexFunc(q.answers, func(old *answer) bool { return sameDevice(&old.Facts, &a.Facts) })
+		if at >= 0 {
+			q.answers[at].times, q.answers[at].solved = max(a.times, q.answers[at].times), a.solved || q.answers[at].solved
+		} else if len(q.answers) < mostAnswers {
+			q.answers = append(q.answers, new(*a))
+		}
+	}
+}
+
+func (j *Judge) underAttack() bool {
+	return j.inquiries.convictedAt != 0 && j.clock < j.inquiries.convictedAt+acquittalLasts
+}
+
+// questionSurges puts a question to the greatest surge. The others may be the same one, so they start counting again.
+func (j *Judge) questionSurges() {
+	type surge struct {
+		key uint64
+		cohort
+	}
+	var surges []surge
+	for _, key := range j.cohorts.surging {
+		if c, _ := j.cohorts.table.Peek(key); c.example != nil {
+			surges = append(surges, surge{key, c})
+		}
+	}
+	j.cohorts.surging = j.cohorts.surging[:0]
+	slices.SortStableFunc(surges, func(a, b surge) int { return cmp.Compare(b.excess, a.excess) })
+	const mostTried = 8
+	for i, s := range surges {
+		if i < mostTried && len(j.inquiries.open) < maxQuestions && j.question(s.key, &s.cohort) {
+			j.cohorts.resetAt = j.clock
+			return
+		}
+		j.cohorts.table.Update(s.key, func(c *cohort) int64 {
+			c.excess = min(c.excess, surgeSeconds*j.floor()) // to be tried again while it lasts
+			return j.rank(c)
+		})
+	}
+}
+
+func (j *Judge) question(key uint64, c *cohort) bool {
+	since := max(c.excessSince, j.clock-lookBack)
+	span := j.clock - since + TickEvery.Seconds()
+	var seen []sighting
+	for i := range j.inquiries.recent {
+		if s := &j.inquiries.recent[i]; s.at >= since && s.traits.key(c.shape) == key {
+			seen = append(seen, *s)
+		}
+	}
+	if len(seen) < wantAsked || len(costByClient(seen)) < fewestClients {
+		return false
+	}
+	// The first cohort to cross is often wider than the surge, since honest traffic gives it a head start.
+	groups := j.group(seen, span)
+	surge := groups.find(key)
+	target := groups.narrowest(func(g *group) bool { return g.excess() >= mostOf*surge.excess() })
+	if target == nil || target.level < j.floor()/2 {
+		return false
+	}
+	seen = slices.DeleteFunc(seen, func(s sighting) bool { return s.traits.key(target.shape) != target.key })
+	q := &inquiry{level: target.level, baseline: target.baseline, span: span, seen: seen}
+	q.violent = j.underAttack() && target.level >= violentFactor*target.baseline ||
+		target.level >= violentFactor*max(j.floor(), target.baseline)
+	j.ask(q, target.subject())
+	return true
+}
+
+func costByClient(seen []sighting) map[uint64]float64 {
+	clients := map[uint64]float64{}
+	for i := range seen {
+		clients[clientBits(seen[i].Client)] += seen[i].cost
+	}
+	return clients
+}
+
+func (j *Judge) ask(q *inquiry, subject policy.Subject) {
+	j.listKnown()
+	q.openedAt, q.askedAt, q.asking = j.clock, j.clock, true
+	q.policy = policy.Policy{
+		ID: j.newID(), Subject: subject, Action: policy.Challenge, Source: policy.Detector, Author: AuthorSample,
+		Created: j.now, Expires: j.now.Add(j.rules.Thresholds.Patience + (askFor+1)*time.Second), Spare: j.software.known,
+		Reason: "a surge: asking some of its clients to solve a challenge", Evidence: j.surgeEvidence(q.level, q.baseline),
+	}
+	var requests float64
+	for i := range q.seen {
+		requests += q.seen[i].sample.cost
+	}
+	clients := len(costByClient(q.seen))
+	if busy := clients <= fewBusy && 2*len(q.seen) >= 3*clients; !busy && !q.violent && clients > 0 {
+		arrivals := requests * float64(clients) / float64(len(q.seen)) / q.span
+		q.setSample(askRate / arrivals)
+	}
+	j.inquiries.open = append(j.inquiries.open, q)
+	j.effects.Put = append(j.effects.Put, q.policy)
+	j.stats.Questions++
+}
+
+func (q *inquiry) setSample(share float64) {
+	if q.policy.Sample = share; share >= 1 {
+		q.policy.Sample = 0
+	}
+}
+
+func (j *Judge) pursueInquiries() {
+	j.inquiries.open = slices.DeleteFunc(j.inquiries.open, func(q *inquiry) bool {
+		settled := j.pursue(q)
+		if settled {
+			j.stopAsking(q)
+			j.cohorts.resetAt = j.clock
+		}
+		return settled
+	})
+}
+
+func (j *Judge) stopAsking(q *inquiry) {
+	if q.asking {
+		q.asking = false
+		j.remove(q.policy.ID)
+	}
+}
+
+func (j *Judge) dropInquiry(subject policy.Subject) {
+	j.inquiries.open = slices.DeleteFunc(j.inquiries.open, func(q *inquiry) bool {
+		if q.policy.Subject == subject {
+			j.stopAsking(q)
+		}
+		return q.policy.Subject == subject
+	})
+}
+
+// pursue widens or stops a question's sample, and reports whether its answers have settled it.
+func (j *Judge) pursue(q *inquiry) (settled bool) {
+	patience := j.rules.Thresholds.Patience
+	answers := q.shownIfAny()
+	var ripe []*answer
+	solved := 0
+	for _, a := range answers {
+		if j.now.Sub(time.UnixMilli(a.askedAt)) >= patience {
+			ripe = append(ripe, a)
+		}
+		if a.solved {
+			solved++
+		}
+	}
+	// A whole challenge outruns its answers, so judge the earliest that were asked.
+	if first := q.earliest(answers); solved >= enoughSolves && 2*countSolved(first) >= len(first) {
+		j.acquit(q)
+		return true
+	}
+	overdue := j.clock >= q.openedAt+patience.Seconds()+askFor
+	if overdue || len(ripe) >= wantAsked/2 && len(ripe) >= min(len(answers), 2*wantAsked) {
+		if !j.blame(q, ripe) {
+			j.acquit(q)
+		}
+		return true
+	}
+	switch {
+	case q.violent || j.clock < q.askedAt+1:
+	case len(answers) >= wantAsked:
+		j.stopAsking(q)
+	case q.asking: // put again even if it is whole already: the commit may have been lost
+		q.askedAt = j.clock
+		q.setSample(4 * q.policy.Sample)
+		j.effects.Put = append(j.effects.Put, q.policy)
+	}
+	return false
+}
+
+// shownIfAny leaves out the challenges that observe mode only noted, unless there are no others to go by.
+func (q *inquiry) shownIfAny() []*answer {
+	shown := slices.DeleteFunc(slices.Clone(q.answers), func(a *answer) bool { return a.unshown })
+	if len(shown) > 0 {
+		return shown
+	}
+	return slices.Clone(q.answers)
+}
+
+func (q *inquiry) earliest(answers []*answer) []*answer {
+	slices.SortStableFunc(answers, func(a, b *answer) int { return cmp.Compare(a.askedAt, b.askedAt) })
+	return answers[:min(len(answers), 2*wantAsked)]
+}
+
+func countSolved(answers []*answer) (solved int) {
+	for _, a := range answers {
+		if a.solved {
+			solved++
+		}
+	}
+	return solved
+}
+
+// acquit remembers that people made a surge, in every cohort that they showed themselves in, until its level doubles.
+func (j *Judge) acquit(q *inquiry) {
+	j.stats.Acquittals++
+	if countSolved(q.answers) < enoughSolves/2 {
+		j.tolerate(q.policy.Subject, 2*q.level, doubtLasts)
+		return
+	}
+	solvers := map[uint64]int{}
+	for _, a := range q.answers {
+		t := traitsOf(&a.Facts)
+		for _, of := range shapes {
+			if key := t.key(of); key != 0 && a.solved {
+				if solvers[key]++; solvers[key] == enoughSolves/2 {
+					j.tolerateCohort(key, 0, acquittalLasts)
+				}
+			}
+		}
+	}
+	j.tolerate(q.policy.Subject, 2*q.level, acquittalLasts)
+	j.unwatch(q.policy.Subject.JA4)
+	if site, _ := j.cohorts.table.Peek(siteKey); j.cohorts.site > 0 {
+		j.cohorts.crowd = min(maxCrowd, site.level.rate(j.clock, levelTau)/j.cohorts.site)
+		j.cohorts.crowdUntil = j.clock + acquittalLasts
+	}
+}

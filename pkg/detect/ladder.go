@@ -1,0 +1,309 @@
+package detect
+
+import (
+	"slices"
+	"time"
+
+	"github.com/seawall-project/seawall/pkg/policy"
+)
+
+const (
+	// activityTau is the span, in seconds, over which a subject's activity under a decision is measured.
+	activityTau = 5
+	// A policy that traffic still shows missing this many seconds after it was put is put again.
+	reassertAfter = 2
+	// For this many seconds after a solve, people count as being under a decision.
+	peopleFor = 120
+	// A cohort climbs this many times more slowly than a client: more is at stake, and its challenge already holds.
+	cohortPatience = 4
+	// A block lasts twice as long for each earlier offence, up to this many.
+	maxDoublings = 5
+)
+
+// considerFlood opens or advances the ladder of a client that a shard proposes.
+func (j *Judge) considerFlood(p *proposal) {
+	subject := p.subject()
+	d := j.docket.find(AuthorClient, subject)
+	if d == nil {
+		j.openClient(p, subject)
+		return
+	}
+	d.pressedAt, d.ceiling, d.sole = j.now, j.ceilingFor(p), p.sole
+	d.reason, d.evidence = j.floodEvidence(p)
+	j.profileOf(d).noteFlood(j.now, p)
+	if d.step > d.ceiling {
+		j.moveTo(d, d.ceiling)
+	} else if p.policy == 0 {
+		j.reassert(d)
+	}
+	// With people under the challenge, only those who get through it can call for more.
+	thresholdRate := p.threshold / windowSeconds
+	goesOn := p.rate >= thresholdRate/2
+	if j.clock < d.peopleAt+peopleFor {
+		goesOn = goesOn && d.cleared.rate(j.clock, activityTau) >= thresholdRate/2 && p.rate >= thresholdRate
+	}
+	if goesOn {
+		d.flooded += min(p.span, 2)
+	}
+	if d.flooded >= j.rules.Ladder.ClimbAfter.Seconds() {
+		j.moveTo(d, j.stepAbove(d.step, d.ceiling))
+	}
+}
+
+func (j *Judge) openClient(p *proposal, subject policy.Subject) {
+	d := &decision{subject: subject, author: AuthorClient, ceiling: j.ceilingFor(p), sole: p.sole}
+	d.reason, d.evidence = j.floodEvidence(p)
+	if p.scope == wholeClient {
+		d.spare = j.software.appsBut(policy.MarksOf(&p.Facts).App)
+	}
+	first := j.stepAbove(0, d.ceiling)
+	if p.api && first == policy.Challenge {
+		first = j.stepAbove(first, d.ceiling)
+	}
+	if p.signals.evidentScanner() && slices.Contains(j.rules.Ladder.Steps, d.ceiling) {
+		first = d.ceiling
+	}
+	// Someone else has turned up at an address that was taken for one device's: carry on with the device alone.
+	if whole := j.docket.find(AuthorClient, policy.Subject{IP: subject.IP}); whole != nil && whole.sole {
+		first = max(first, min(whole.step, d.ceiling))
+		j.withdraw(whole)
+	}
+	if j.open(d, first, &p.sample) {
+		j.profileOf(d).noteFlood(j.now, p)
+	}
+}
+
+// ceilingFor is the highest step that cannot hurt a bystander.
+func (j *Judge) ceilingFor(p *proposal) policy.Action {
+	switch {
+	case p.crowded && p.scope == wholeClient && !p.api:
+		return policy.Challenge
+	case p.crowded && (p.scope == wholeClient || classify(p.UserAgent) != program || policy.MarksOf(&p.Facts).In(j.software.known)):
+		return min(policy.Quota, j.highestStep()) // its neighbours may run the same software
+	default:
+		return j.highestStep()
+	}
+}
+
+func (j *Judge) highestStep() policy.Action {
+	if j.config.Local {
+		return min(j.rules.HighestStep(), j.rules.Local.MaxStep)
+	}
+	return j.rules.HighestStep()
+}
+
+// stepAbove returns the ladder's next step under a ceiling, or the same if there is none.
+func (j *Judge) stepAbove(step, ceiling policy.Action) policy.Action {
+	for _, next := range j.rules.Ladder.Steps {
+		if next > step && next <= ceiling {
+			return next
+		}
+	}
+	if step == 0 {
+		return ceiling
+	}
+	return step
+}
+
+func (j *Judge) open(d *decision, first policy.Action, culprit *sample) bool {
+	return j.openUnder(d, first, culprit, signatureOf(d, culprit))
+}
+
+// openUnder takes a new decision, in the profile with that signature. A client that has
+// offended before starts a step higher for each time.
+func (j *Judge) openUnder(d *decision, first policy.Action, culprit *sample, signature policy.Subject) bool {
+	if !j.docket.add(d) {
+		j.stats.Overflow++
+		return false
+	}
+	d.offences, d.pressedAt = j.history.offences(j.now, d.subject, j.rules.Ladder.RememberFor), j.now
+	if d.author == AuthorClient && d.offences > 0 {
+		for range min(d.offences, maxDoublings) {
+			first = j.stepAbove(first, d.ceiling)
+		}
+		d.evidence = append(d.evidence, offenceFinding(d.offences))
+	}
+	// A quota alone would let in more than the challenge that it follows.
+	if first == policy.Quota && d.author != AuthorRation && j.rules.Ladder.Steps[0] == policy.Challenge {
+		j.take(d, policy.Challenge)
+	}
+	j.fileUnderProfile(d, culprit, signature)
+	j.moveTo(d, first)
+	return true
+}
+
+func (j *Judge) take(d *decision, step policy.Action) {
+	if d.taken[step].id == 0 {
+		d.taken[step].id, d.taken[step].at = j.newID(), j.now
+		j.docket.byPolicy[d.taken[step].id] = d
+	}
+}
+
+// moveTo climbs or descends to a step.
+func (j *Judge) moveTo(d *decision, step policy.Action) {
+	if step == d.step {
+		return
+	}
+	for above := step + 1; above <= policy.Block; above++ {
+		if id := d.taken[above].id; id != 0 {
+			j.remove(id)
+			delete(j.docket.byPolicy, id)
+			d.taken[above].id = 0
+		}
+	}
+	j.take(d, step)
+	d.step, d.flooded = step, 0
+	d.expires = j.now.Add(j.lasts(d))
+	j.stats.Steps[step]++
+	j.put(d)
+	j.profileOf(d).noteStep(j.now, d)
+}
+
+func (j *Judge) lasts(d *decision) time.Duration {
+	if d.step == policy.Block && d.author == AuthorClient {
+		return j.rules.Ladder.BlockFor << min(d.offences, maxDoublings)
+	}
+	return j.rules.Ladder.Lasts(d.step)
+}
+
+func (j *Judge) put(d *decision) {
+	d.putAt = j.clock
+	for step := policy.Challenge; step <= d.step; step++ {
+		if d.taken[step].id == 0 {
+			continue
+		}
+		p := policy.Policy{
+			ID: d.taken[step].id, Subject: d.subject, Action: step, Source: policy.Detector,
+			Created: d.taken[step].at, Expires: d.expires, Author: d.author, Reason: d.reason, Evidence: d.evidence,
+		}
+		if step != policy.Block || !d.subject.IsBareAddress() { // the kernel can spare nobody
+			p.Spare = d.spare
+		}
+		if step == policy.Quota {
+			if p.Rate = j.rules.Ladder.QuotaRate; d.author == AuthorRation {
+				p.Rate = j.rules.Ladder.RationRate
+			}
+		}
+		j.effects.Put = append(j.effects.Put, p)
+	}
+}
+
+// reassert answers traffic that shows a decision's policy missing, as after a commit that failed.
+func (j *Judge) reassert(d *decision) {
+	if j.clock >= d.putAt+reassertAfter {
+		j.stats.Reasserted++
+		j.put(d)
+	}
+}
+
+// withdraw ends a decision before its time, and holds nothing against its subject.
+func (j *Judge) withdraw(d *decision) {
+	for _, step := range d.taken {
+		if step.id != 0 {
+			j.remove(step.id)
+		}
+	}
+	j.docket.drop(d)
+}
+
+func (j *Judge) considerTally(t *tally) {
+	d := j.docket.byPolicy[t.policy]
+	if d == nil {
+		j.considerWatched(t)
+		return
+	}
+	d.requests.add(j.clock, activityTau, t.requests)
+	d.refused.add(j.clock, activityTau, t.refused)
+	d.cleared.add(j.clock, activityTau, t.cleared)
+	d.solved.add(j.clock, activityTau, t.solved)
+	if t.solved+t.cleared > 0 {
+		d.peopleAt = j.clock
+	}
+	if t.policy != d.taken[d.step].id && t.requests > 0 && d.spare == nil {
+		j.reassert(d)
+	}
+	j.profileOf(d).noteRequests(j.now, t.requests, t.refused)
+}
+
+func (j *Judge) considerDrop(dropped drop) {
+	// A client whose packets vanish waits and tries again, so each stands for more than a request.
+	const requestsPerPacket = 3
+	if d := j.docket.find(AuthorClient, policy.Subject{IP: policy.ClientOf(dropped.client)}); d != nil {
+		d.refused.add(j.clock, activityTau, requestsPerPacket*dropped.packets)
+		j.profileOf(d).noteDrops(j.now, dropped.packets)
+	}
+}
+
+// sweepDecisions renews and ends decisions by what their subjects do, and never by the
+// origin's health: success must not look like the end of the attack.
+func (j *Judge) sweepDecisions() {
+	for _, d := range j.docket.all {
+		if d.ended {
+			continue
+		}
+		// Each solve explains a few refusals: the page, and what the browser fetched with it.
+		const refusalsPerSolve = 3
+		unsolved := d.refused.rate(j.clock, activityTau) - refusalsPerSolve*d.solved.rate(j.clock, activityTau)
+		if unsolved >= j.pressure(d) {
+			d.pressedAt = j.now
+		}
+		if d.author == AuthorCohort {
+			j.reviewCohort(d, unsolved)
+		}
+		j.renew(d)
+	}
+	j.docket.all = slices.DeleteFunc(j.docket.all, func(d *decision) bool { return d.ended })
+}
+
+// pressure is the refusals a second that keep a decision in force.
+func (j *Judge) pressure(d *decision) float64 {
+	switch d.author {
+	case AuthorCohort:
+		return j.floor() / 4
+	case AuthorRation:
+		return 0.25
+	default:
+		return 1
+	}
+}
+
+func (j *Judge) renew(d *decision) {
+	lasts := j.lasts(d)
+	switch wanted := d.pressedAt.Add(lasts); {
+	case d.ended:
+	case !j.now.Before(d.expires):
+		if d.author == AuthorClient && (d.peopleAt == 0 || d.step > policy.Challenge) {
+			j.history.offend(j.now, d.subject, d.offences+1)
+		}
+		j.docket.drop(d)
+	case d.expires.Sub(j.now) > lasts/2 || wanted.Sub(d.expires) < lasts/10:
+	case d.author == AuthorCohort && d.step == policy.Block:
+		// Nobody can solve their way out of a block, so ask again: the fingerprint may be a new browser's by now.
+		j.moveTo(d, policy.Challenge)
+	default:
+		d.expires = wanted
+		j.put(d)
+	}
+}
+
+// reviewCohort lets a cohort climb only while nobody in it has proved to be a person,
+// and frees one whose sample was merely slow to answer.
+func (j *Judge) reviewCohort(d *decision, unsolved float64) {
+	if d.peopleAt != 0 && d.ceiling > policy.Challenge {
+		d.ceiling = policy.Challenge
+		j.moveTo(d, policy.Challenge)
+		j.unwatch(d.subject.JA4)
+	}
+	young := j.now.Sub(d.taken[policy.Challenge].at) < 10*j.rules.Thresholds.Patience
+	if young && unsolved < 0 && d.solved.total(j.clock, activityTau) >= enoughSolves {
+		j.tolerate(d.subject, 2*d.requests.rate(j.clock, activityTau), acquittalLasts)
+		j.withdraw(d)
+		return
+	}
+	if d.requests.rate(j.clock, activityTau) >= j.floor()/2 {
+		d.flooded++
+	}
+	if d.flooded >= cohortPatience*j.rules.Ladder.ClimbAfter.Seconds() {
+		j.moveTo(d, j.stepAbove(d.step, d.ceiling))
+	}
+}

@@ -1,0 +1,302 @@
+package detect
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"math/rand/v2"
+	"net/netip"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/seawall-project/seawall/pkg/dedup"
+	"github.com/seawall-project/seawall/pkg/policy"
+	"github.com/seawall-project/seawall/pkg/record"
+	"github.com/seawall-project/seawall/pkg/rules"
+	"github.com/seawall-project/seawall/pkg/table"
+)
+
+// localMemory bounds the detector of an edge, which sees only its own traffic.
+const localMemory = 64 << 20
+
+// Shard counts the records of some clients, and reports to the judge. Its tables take
+// about half of the rules' memory bound at most; when one is full, the quietest
+// clients are forgotten first.
+type Shard struct {
+	rules     *rules.Detect
+	local     bool
+	apiRoutes map[string]bool
+	briefing  *Briefing
+	// latestMs is the time of the latest record, and strainedMs the time at which strain began.
+	latestMs, strainedMs int64
+
+	repeats *dedup.Filter
+	clients *table.Table[client]
+	details *table.Table[detail]
+	greeds  func() *table.Table[greed]
+	salt    uint64
+	random  *rand.Rand
+
+	next            Report
+	served, refused reservoir[sample]
+	outcomes        reservoir[outcome]
+	tallies         map[policy.ID]int // where in next.tallies
+	questions       questions
+	summarised      time.Time
+	urgent          bool
+	stats           ShardStats
+}
+
+// ShardStats are counters since the shard was made.
+type ShardStats struct {
+	Requests  uint64 // counted, by their weight
+	Repeats   uint64 // records of a request that was counted before
+	Proposals uint64
+	Deferred  uint64 // times that a proposal had to wait because the report was full
+}
+
+// NewShard makes an empty shard. It needs only the Rules and Local of the Config.
+func NewShard(config Config) *Shard {
+	memory := int64(config.Rules.Detect.Memory)
+	if config.Local {
+		memory = min(memory, localMemory)
+	}
+	s := &Shard{
+		local: config.Local, briefing: &Briefing{}, tallies: map[policy.ID]int{},
+		repeats: dedup.New(memory / 4),
+		clients: tableWithin[client](memory / 6),
+		details: tableWithin[detail](memory / 12),
+		greeds:  sync.OnceValue(func() *table.Table[greed] { return tableWithin[greed](memory / 32) }),
+		salt:    rand.Uint64(),
+		random:  rand.New(rand.NewPCG(1, 2)), //nolint:gosec // seeded, so that a replay gives the same result twice
+	}
+	s.SetRules(config.Rules)
+	return s
+}
+
+func tableWithin[V any](bytes int64) *table.Table[V] {
+	const keyAndRank = 16
+	slots := uint64(bytes) / uint64(unsafe.Sizeof(*new(V))+keyAndRank)
+	return table.New[V](1 << (bits.Len64(slots) - 1))
+}
+
+// SetRules replaces the rules. The memory bound stays as it was.
+func (s *Shard) SetRules(r *rules.Rules) {
+	s.rules, s.apiRoutes = &r.Detect, map[string]bool{}
+	for i := range r.Routes {
+		if route := &r.Routes[i]; route.Clients == rules.ClientsAPI && route.Name != "" {
+			s.apiRoutes[route.Name] = true
+		}
+	}
+}
+
+// Brief takes the judge's latest word.
+func (s *Shard) Brief(b *Briefing) {
+	if b.strained && !s.briefing.strained {
+		s.strainedMs = s.latestMs
+	}
+	s.briefing = b
+	s.questions.close(b, s.latestMs)
+}
+
+// Stats returns the counters.
+func (s *Shard) Stats() ShardStats { return s.stats }
+
+// request is a record, and what the shard has worked out about it.
+type request struct {
+	*record.Record
+	client, device uint64
+	weight         float64
+	cost           float64 // of all its weight; for a late outcome, the correction
+	static, cheap  bool
+	refused        bool // by a policy
+}
+
+// Observe counts a record, and keeps its strings but not the record itself. It
+// reports whether a client has just crossed its threshold, so that a report is due now.
+func (s *Shard) Observe(r *record.Record) (urgent bool) {
+	if r.Allowed || !r.Client.IsValid() {
+		return s.urgent
+	}
+	s.latestMs = r.Time
+	q := request{
+		Record: r, weight: float64(max(1, r.Weight)),
+		client: table.Mix(s.salt, clientBits(r.Client)), device: deviceOf(&r.Facts),
+	}
+	switch r.Kind {
+	case record.Request:
+		s.observeRequest(&q)
+	case record.LateOutcome:
+		s.next.answered += q.weight
+		s.price(&q)
+		q.cost -= q.weight // it was counted as one request when it became overdue
+		s.count(&q)
+	case record.Solve:
+		s.questions.solve(r)
+		s.tally(r.Policy).solved += q.weight
+		s.welcome(&q)
+	case record.KernelDrop:
+		if len(s.next.drops) < maxDrops {
+			s.next.drops = append(s.next.drops, drop{r.Client, q.weight})
+		}
+	}
+	return s.urgent
+}
+
+func (s *Shard) observeRequest(q *request) {
+	if s.repeats.Repeat(q.Record) {
+		s.stats.Repeats++
+		if q.Overdue {
+			s.next.overdue += q.weight // its late outcome will be counted
+		}
+		return
+	}
+	s.stats.Requests += uint64(q.weight)
+	q.refused = q.Policy != 0 && q.Judged != record.Pass && q.Judged != record.Shed
+	switch {
+	case q.Overdue:
+		q.cost = q.weight
+		s.next.overdue += q.weight
+	case q.Verdict == record.Pass:
+		s.price(q)
+	case q.Verdict == record.Limit && q.Policy == 0:
+		q.cost = q.weight * cheapCost // merely meeting a route's limit earns no ban
+	default:
+		q.cost = q.weight
+	}
+	if !q.refused {
+		s.next.load += q.cost
+	}
+	if q.Policy != 0 {
+		t := s.tally(q.Policy)
+		t.requests += q.weight
+		if q.refused {
+			t.refused += q.weight
+		}
+		if q.Clearance != 0 {
+			t.cleared += q.weight
+		}
+	}
+	s.count(q)
+}
+
+func (s *Shard) price(q *request) {
+	fastMs := s.briefing.fastMs
+	if fastMs == 0 {
+		fastMs = defaultFastMs
+	}
+	q.static = looksStatic(q.Record)
+	cost := costOf(q.Record, q.static, fastMs)
+	q.cost, q.cheap = cost*q.weight, cost == cheapCost
+}
+
+func (s *Shard) tally(id policy.ID) *tally {
+	at, ok := s.tallies[id]
+	if !ok {
+		if id == 0 || len(s.next.tallies) == maxTallies {
+			return &tally{}
+		}
+		at, s.next.tallies = len(s.next.tallies), append(s.next.tallies, tally{policy: id})
+		s.tallies[id] = at
+	}
+	return &s.next.tallies[at]
+}
+
+// summarise offers a request to the samples from which the judge builds cohorts.
+func (s *Shard) summarise(q *request, c *client) {
+	if q.Kind == record.Request && q.Judged == record.Challenge {
+		if a := s.questions.ask(q.Record, s.briefing); a != nil {
+			a.sample = sampleOf(q, c)
+		}
+	}
+	// One cheap request in twenty stands for the rest, and one asset's latency for the others'.
+	picked := !q.static || s.random.Float64() < cheapCost
+	if q.cheap && !picked {
+		return
+	}
+	allowed := c.takeShare(q)
+	if allowed == 0 {
+		return
+	}
+	if picked && q.Outcome.Status != 0 {
+		if o := s.outcomes.slot(maxOutcomes, s.random); o != nil {
+			*o = outcome{path: q.Path, tookMs: tookMs(q.Record), static: q.static, failed: q.Outcome.Status >= 500}
+		}
+	}
+	cost := allowed * q.cost / q.weight
+	if q.cheap {
+		cost = allowed
+	}
+	into, limit := &s.served, maxServed
+	if q.refused {
+		into, limit = &s.refused, maxRefused
+	}
+	if cost <= 0 || q.cheap && q.Kind == record.LateOutcome {
+		return
+	}
+	if slot := into.slot(limit, s.random); slot != nil {
+		*slot = sampleOf(q, c)
+		slot.cost = cost
+	}
+}
+
+func sampleOf(q *request, c *client) sample {
+	return sample{Facts: q.Facts, region: q.Region, policy: q.Policy, clientCost: c.window.sum(), cheap: q.cheap, browsing: c.browsing()}
+}
+
+func (s *Shard) propose(p *proposal) bool {
+	if len(s.next.proposals) == maxProposals {
+		s.stats.Deferred++
+		return false
+	}
+	s.stats.Proposals++
+	s.next.proposals = append(s.next.proposals, *p)
+	return true
+}
+
+// Report drains what is waiting, or returns nil if nothing is. However often it is
+// called, samples leave only about once in TickEvery, which bounds the judge's work.
+func (s *Shard) Report(now time.Time) *Report {
+	s.urgent = false
+	if now.Sub(s.summarised).Abs() < TickEvery/2 {
+		if s.next.proposals == nil {
+			return nil
+		}
+		r := &Report{proposals: s.next.proposals}
+		s.next.proposals = nil
+		return r
+	}
+	r := s.next
+	s.next, s.summarised = Report{}, now
+	clear(s.tallies)
+	r.served, r.refused, r.answers = weighed(&s.served), weighed(&s.refused), s.questions.answers()
+	r.outcomes, _ = s.outcomes.drain()
+	if r.load+r.answered == 0 && len(r.proposals)+len(r.refused)+len(r.answers)+len(r.tallies)+len(r.drops) == 0 {
+		return nil
+	}
+	return new(r)
+}
+
+func weighed(from *reservoir[sample]) []sample {
+	samples, each := from.drain()
+	for i := range samples {
+		samples[i].cost *= each
+	}
+	return samples
+}
+
+// clientBits is an IPv4 address, or an IPv6 address's /64.
+func clientBits(addr netip.Addr) uint64 {
+	raw := addr.As16()
+	if addr.Is4() {
+		return binary.BigEndian.Uint64(raw[8:])
+	}
+	return binary.BigEndian.Uint64(raw[:8])
+}
+
+// deviceOf tells the software at one address apart.
+func deviceOf(f *policy.Facts) uint64 {
+	return table.Mix(xxhash.Sum64String(f.JA4), xxhash.Sum64String(f.UserAgent))
+}

@@ -1,0 +1,238 @@
+package detect
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/seawall-project/seawall/pkg/policy"
+	"github.com/seawall-project/seawall/pkg/table"
+)
+
+const (
+	maxSoftware = 1 << 13
+	maxKnown    = 256
+	// maxClientSpare keeps the policies of single clients small: there can be very many.
+	maxClientSpare = 16
+	// Software is known once it has been seen in this many periods of studyEvery seconds, and long ago.
+	knownPeriods, studyEvery = 6, 10
+	forgetAfter              = 14 * 24 * 3600
+)
+
+// class is what a User-Agent claims to be.
+type class uint8
+
+const (
+	browser  class = iota // nothing but what common browsers say
+	embedded              // a browser with something added: a rare one, or an app that borrows the words
+	program
+)
+
+func classify(userAgent string) class {
+	if !strings.HasPrefix(userAgent, "Mozilla/") && !strings.HasPrefix(userAgent, "Opera/") {
+		return program
+	}
+	lower := strings.ToLower(userAgent)
+	for _, sign := range [...]string{"bot/", "bot;", "bot)", "bot-", "spider", "crawl", "http:", "https:", "headless"} {
+		if strings.Contains(lower, sign) {
+			return program
+		}
+	}
+	depth := 0
+	for word := range strings.FieldsSeq(lower) {
+		if depth += strings.Count(word, "("); depth > 0 {
+			depth -= strings.Count(word, ")")
+			continue
+		}
+		switch name, _, _ := strings.Cut(word, "/"); name {
+		case "mozilla", "applewebkit", "gecko", "like", "chrome", "chromium", "crios", "safari", "version", "mobile", "firefox", "fxios",
+			"edg", "edga", "edgios", "edge", "opr", "opera", "presto", "samsungbrowser", "yabrowser", "vivaldi", "ubuntu":
+		default:
+			return embedded
+		}
+	}
+	return browser
+}
+
+// role says which of a request's marks an acquaintance goes by.
+type role = int64
+
+const (
+	asApp     role = iota // software that runs in many places
+	asPartner             // software in one subnet
+	asKey
+	asFamily // an app's User-Agent under any fingerprint
+)
+
+// acquaintance is software, or a key, that may turn out to be the site's own and cannot solve a challenge.
+type acquaintance struct {
+	role         role
+	born, seenAt float64 // by the judge's age; an app is born when it has spread
+	periods      int64
+	places       [4]uint32 // the first subnets that it came from
+	spread       bool
+	adopted      bool // as a new release of a known app
+	// pages and browsed count its requests, and those of them that showed a browser at work.
+	pages, browsed float64
+	embedded       bool
+	level          meter
+}
+
+type software struct {
+	table   *table.Table[acquaintance]
+	classes *table.Table[classified]
+	known   []policy.Hash // sorted; replaced, never changed
+	apps    []policy.Hash // the most seen first
+}
+
+type classified struct {
+	class class
+	set   bool
+}
+
+func newSoftware() software {
+	return software{table: table.New[acquaintance](maxSoftware), classes: table.New[classified](1 << 12)}
+}
+
+func (s *software) appsBut(culprit policy.Hash) []policy.Hash {
+	apps := slices.DeleteFunc(slices.Clone(s.apps[:min(len(s.apps), maxClientSpare)]), func(app policy.Hash) bool { return app == culprit })
+	if len(apps) == 0 {
+		return nil
+	}
+	slices.Sort(apps)
+	return apps
+}
+
+// recognise learns from a request, unless something already explains it, and reports
+// whether it comes from the site's own app, a partner or a key that it has long known.
+func (j *Judge) recognise(seen *sighting, explained bool) (known bool) {
+	if seen.APIKey != 0 {
+		known = j.meet(seen, policy.Hash(seen.APIKey), asKey, false, explained)
+	}
+	var claims class
+	j.software.classes.Update(seen.traits[factUserAgent], func(c *classified) int64 {
+		if !c.set {
+			*c = classified{classify(seen.UserAgent), true}
+		}
+		claims = c.class
+		return int64(j.clock)
+	})
+	if claims == browser {
+		return known
+	}
+	marks, isEmbedded := policy.MarksOf(&seen.Facts), claims == embedded
+	asItself := j.meet(seen, marks.App, asApp, isEmbedded, explained)
+	ofKnownFamily := j.meet(seen, policy.Hash(policy.FamilyOf(seen.UserAgent)), asFamily, isEmbedded, explained)
+	if asItself || j.meet(seen, marks.Partner, asPartner, isEmbedded, explained) || known {
+		return true
+	}
+	if !ofKnownFamily || j.warmingUp() {
+		return false
+	}
+	// The app's name under a new fingerprint. With a new version it is a release. With an old
+	// one it is an impostor, unless the same traffic has only begun to show its fingerprint.
+	userAgent := seen.traits.key(byUserAgent)
+	if !j.novel(userAgent) {
+		return !j.unusual(userAgent)
+	}
+	j.software.table.Update(uint64(marks.App), func(a *acquaintance) int64 {
+		a.adopted = true
+		return a.rank()
+	})
+	return true
+}
+
+func (j *Judge) meet(seen *sighting, mark policy.Hash, as role, isEmbedded, explained bool) (known bool) {
+	j.software.table.Update(uint64(mark), func(a *acquaintance) int64 {
+		if a.periods == 0 {
+			*a = acquaintance{role: as, born: j.age, seenAt: j.age, periods: 1, embedded: isEmbedded, spread: as == asPartner || as == asKey}
+		}
+		a.level.add(j.clock, levelTau, seen.cost)
+		if !explained {
+			a.learn(seen, j.age)
+		}
+		known = j.knows(a)
+		return a.rank()
+	})
+	return known
+}
+
+func (a *acquaintance) learn(seen *sighting, age float64) {
+	if age >= a.seenAt+studyEvery {
+		a.periods, a.seenAt = a.periods+1, age
+	}
+	if a.pages++; seen.cheap || seen.browsing || seen.Clearance != 0 {
+		a.browsed++
+	}
+	if a.spread {
+		return
+	}
+	place := uint32(table.Mix(1, seen.traits[factSubnet])) | 1
+	if slices.Contains(a.places[:], place) {
+		return
+	}
+	if free := slices.Index(a.places[:], 0); free >= 0 {
+		a.places[free] = place
+	} else {
+		a.spread, a.born, a.periods = true, age, 1
+	}
+}
+
+func (a *acquaintance) rank() int64 {
+	const secondsPerPeriod, mostPeriods = 600, 1000
+	return int64(a.seenAt) + min(a.periods, mostPeriods)*secondsPerPeriod
+}
+
+func (j *Judge) knows(a *acquaintance) bool {
+	const browsedShare = 0.05
+	switch {
+	case a.adopted:
+		return true
+	case a.embedded && a.browsed > browsedShare*a.pages:
+		return false // a browser after all, which can be asked
+	case j.warmingUp():
+		// Nothing is long known yet. Any program may be the site's own, unless it is most of the load.
+		site, _ := j.cohorts.table.Peek(siteKey)
+		all := site.level.rate(j.clock, levelTau) + j.cohorts.refused.rate(j.clock, levelTau)
+		return a.role != asPartner && !a.embedded && a.level.rate(j.clock, levelTau) < all/2 || a.spread && a.periods >= knownPeriods
+	default:
+		return a.spread && a.periods >= knownPeriods && j.longKnown(a.born) && j.age < a.seenAt+forgetAfter
+	}
+}
+
+// estrange makes convicted software start again, so that a long attack does not earn it a name.
+func (j *Judge) estrange(f *policy.Facts) {
+	marks := policy.MarksOf(f)
+	for _, mark := range [...]policy.Hash{marks.App, marks.Partner, marks.Key, policy.Hash(policy.FamilyOf(f.UserAgent))} {
+		if a, found := j.software.table.Peek(uint64(mark)); found && !j.knows(&a) {
+			j.software.table.Update(uint64(mark), func(a *acquaintance) int64 {
+				a.born, a.periods = j.age, 1
+				return a.rank()
+			})
+		}
+	}
+}
+
+// listKnown refreshes the marks that policies spare, keeping the most seen.
+func (j *Judge) listKnown() {
+	type entry struct {
+		mark  policy.Hash
+		role  role
+		pages float64
+	}
+	var entries []entry
+	for mark, a := range j.software.table.All() {
+		if a.role != asFamily && j.knows(a) {
+			entries = append(entries, entry{policy.Hash(mark), a.role, a.pages})
+		}
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(cmp.Compare(b.pages, a.pages), cmp.Compare(a.mark, b.mark)) })
+	j.software.known, j.software.apps = nil, nil
+	for _, e := range entries[:min(len(entries), maxKnown)] {
+		if j.software.known = append(j.software.known, e.mark); e.role == asApp {
+			j.software.apps = append(j.software.apps, e.mark)
+		}
+	}
+	slices.Sort(j.software.known)
+	j.listCostly()
+}

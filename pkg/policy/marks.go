@@ -1,0 +1,61 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/seawall-project/seawall/pkg/table"
+)
+
+// MaxSpare bounds a policy's Spare list.
+const MaxSpare = 512
+
+// Marks are the names by which a policy can spare a request. They are stored and
+// sent, so the way they are computed must never change.
+type Marks struct {
+	App     Hash // the software, anywhere
+	Partner Hash // the software, from this subnet
+	Key     Hash // the API key; zero without one
+}
+
+// MarksOf returns a request's marks. Software is a fingerprint and a family of User-Agents.
+func MarksOf(f *Facts) Marks {
+	app := table.Mix(FamilyOf(f.UserAgent), xxhash.Sum64String(f.JA4))
+	subnet := SubnetOf(f.Client).Addr().As16()
+	return Marks{App: Hash(app), Partner: Hash(table.Mix(app, xxhash.Sum64(subnet[:]))), Key: Hash(f.APIKey)}
+}
+
+// In reports whether a sorted list holds any of the marks.
+func (m Marks) In(sorted []Hash) bool {
+	for _, mark := range [...]Hash{m.App, m.Partner, m.Key} {
+		if _, found := slices.BinarySearch(sorted, mark); found && mark != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// Spares reports whether the policy leaves a request alone although its subject matches.
+func (p *Policy) Spares(f *Facts) bool { return len(p.Spare) > 0 && MarksOf(f).In(p.Spare) }
+
+// FamilyOf hashes what stays of a User-Agent from one version and device to the
+// next: its letters, without the comments in brackets. A robot names itself in a
+// comment that starts with "compatible", so that one stays.
+func FamilyOf(userAgent string) uint64 {
+	var letters [96]byte
+	n, depth := 0, 0
+	for i := 0; i < len(userAgent) && n < len(letters); i++ {
+		switch c := userAgent[i]; {
+		case c == '(' && !strings.HasPrefix(userAgent[i+1:], "compatible"):
+			depth++
+		case c == ')':
+			depth = max(0, depth-1)
+		case depth == 0 && 'a' <= c|0x20 && c|0x20 <= 'z':
+			letters[n] = c
+			n++
+		}
+	}
+	return xxhash.Sum64(letters[:n])
+}

@@ -1,0 +1,38 @@
+package table
+
+import "iter"
+
+// Peek returns a copy of the key's value, and evicts nothing.
+func (t *Table[V]) Peek(key uint64) (value V, found bool) {
+	key = max(key, 1)
+	at := key & uint64(len(t.buckets)-1)
+	lock, b := &t.locks[at%locks], &t.buckets[at]
+	lock.Lock()
+	defer lock.Unlock()
+	for slot, held := range &b.keys {
+		if held == key {
+			return b.values[slot], true
+		}
+	}
+	return value, false
+}
+
+// All yields each key with a copy of its value, which lasts until the next. It holds no lock while it yields.
+func (t *Table[V]) All() iter.Seq2[uint64, *V] {
+	return func(yield func(uint64, *V) bool) {
+		var b bucket[V]
+		for at := range t.buckets {
+			lock := &t.locks[at%locks]
+			lock.Lock()
+			if b.keys = t.buckets[at].keys; b.keys[0] != 0 {
+				b.values = t.buckets[at].values
+			}
+			lock.Unlock()
+			for slot, key := range &b.keys {
+				if key != 0 && !yield(key, &b.values[slot]) {
+					return
+				}
+			}
+		}
+	}
+}
