@@ -317,6 +317,8 @@ type Policy struct {
 	PerClient bool `protobuf:"varint,7,opt,name=per_client,json=perClient,proto3" json:"per_client,omitempty"`
 	// The share of the subject's clients that a challenge asks; zero means all.
 	Sample float64 `protobuf:"fixed64,8,opt,name=sample,proto3" json:"sample,omitempty"`
+	// Marks of known software and keys that the policy leaves alone, sorted.
+	Spare []uint64 `protobuf:"fixed64,9,rep,packed,name=spare,proto3" json:"spare,omitempty"`
 	// The rest is for people, and is not sent to edges.
 	Created       int64      `protobuf:"varint,16,opt,name=created,proto3" json:"created,omitempty"`
 	Author        []byte     `protobuf:"bytes,17,opt,name=author,proto3" json:"author,omitempty"`
@@ -410,6 +412,13 @@ func (x *Policy) GetSample() float64 {
 		return x.Sample
 	}
 	return 0
+}
+
+func (x *Policy) GetSpare() []uint64 {
+	if x != nil {
+		return x.Spare
+	}
+	return nil
 }
 
 func (x *Policy) GetCreated() int64 {
@@ -524,7 +533,7 @@ const file_seawall_v1_policy_proto_rawDesc = "" +
 	"\x04path\x18\t \x01(\fR\x04path\x12\x1f\n" +
 	"\vpath_prefix\x18\n" +
 	" \x01(\fR\n" +
-	"pathPrefix\"\xff\x02\n" +
+	"pathPrefix\"\x95\x03\n" +
 	"\x06Policy\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12-\n" +
 	"\asubject\x18\x02 \x01(\v2\x13.seawall.v1.SubjectR\asubject\x12*\n" +
@@ -534,7 +543,8 @@ const file_seawall_v1_policy_proto_rawDesc = "" +
 	"\x04rate\x18\x06 \x01(\x01R\x04rate\x12\x1d\n" +
 	"\n" +
 	"per_client\x18\a \x01(\bR\tperClient\x12\x16\n" +
-	"\x06sample\x18\b \x01(\x01R\x06sample\x12\x18\n" +
+	"\x06sample\x18\b \x01(\x01R\x06sample\x12\x14\n" +
+	"\x05spare\x18\t \x03(\x06R\x05spare\x12\x18\n" +
 	"\acreated\x18\x10 \x01(\x03R\acreated\x12\x16\n" +
 	"\x06author\x18\x11 \x01(\fR\x06author\x12\x16\n" +
 	"\x06reason\x18\x12 \x01(\fR\x06reason\x12/\n" +

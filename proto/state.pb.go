@@ -337,8 +337,8 @@ type Member struct {
 	// SHA-256 of its public key.
 	KeyHash []byte `protobuf:"bytes,3,opt,name=key_hash,json=keyHash,proto3" json:"key_hash,omitempty"`
 	Joined  int64  `protobuf:"varint,4,opt,name=joined,proto3" json:"joined,omitempty"`
-	// A revoked member keeps its row, so that its name and key stay refused.
-	Revoked bool `protobuf:"varint,5,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	// The id of the join token that it used.
+	Token string `protobuf:"bytes,5,opt,name=token,proto3" json:"token,omitempty"`
 	// The addresses that it was seen at, which no policy may block.
 	Addresses []*Range `protobuf:"bytes,6,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	// A center's control address, as host:port.
@@ -413,11 +413,11 @@ func (x *Member) GetJoined() int64 {
 	return 0
 }
 
-func (x *Member) GetRevoked() bool {
+func (x *Member) GetToken() string {
 	if x != nil {
-		return x.Revoked
+		return x.Token
 	}
-	return false
+	return ""
 }
 
 func (x *Member) GetAddresses() []*Range {
@@ -469,6 +469,68 @@ func (x *Member) GetEphemeral() bool {
 	return false
 }
 
+// A row of "fleet/refusals", keyed by the hex SHA-256 of a former member's public key.
+type Refusal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Since int64                  `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
+	// The name cannot join again with a token made before then.
+	Revoked       bool `protobuf:"varint,3,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Refusal) Reset() {
+	*x = Refusal{}
+	mi := &file_seawall_v1_state_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Refusal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Refusal) ProtoMessage() {}
+
+func (x *Refusal) ProtoReflect() protoreflect.Message {
+	mi := &file_seawall_v1_state_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
+func (*Refusal) Descriptor() ([]byte, []int) {
+	return file_seawall_v1_state_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Refusal) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Refusal) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *Refusal) GetRevoked() bool {
+	if x != nil {
+		return x.Revoked
+	}
+	return false
+}
+
 // The row "current" of "fleet/rules", and the rows of "center/rules".
 type RulesVersion struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -483,7 +545,7 @@ type RulesVersion struct {
 
 func (x *RulesVersion) Reset() {
 	*x = RulesVersion{}
-	mi := &file_seawall_v1_state_proto_msgTypes[5]
+	mi := &file_seawall_v1_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +557,7 @@ func (x *RulesVersion) String() string {
 func (*RulesVersion) ProtoMessage() {}
 
 func (x *RulesVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_v1_state_proto_msgTypes[5]
+	mi := &file_seawall_v1_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +570,7 @@ func (x *RulesVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RulesVersion.ProtoReflect.Descriptor instead.
 func (*RulesVersion) Descriptor() ([]byte, []int) {
-	return file_seawall_v1_state_proto_rawDescGZIP(), []int{5}
+	return file_seawall_v1_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RulesVersion) GetNumber() uint64 {
@@ -558,7 +620,7 @@ type Keys struct {
 
 func (x *Keys) Reset() {
 	*x = Keys{}
-	mi := &file_seawall_v1_state_proto_msgTypes[6]
+	mi := &file_seawall_v1_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -570,7 +632,7 @@ func (x *Keys) String() string {
 func (*Keys) ProtoMessage() {}
 
 func (x *Keys) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_v1_state_proto_msgTypes[6]
+	mi := &file_seawall_v1_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -583,7 +645,7 @@ func (x *Keys) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Keys.ProtoReflect.Descriptor instead.
 func (*Keys) Descriptor() ([]byte, []int) {
-	return file_seawall_v1_state_proto_rawDescGZIP(), []int{6}
+	return file_seawall_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Keys) GetSigning() []*SigningKey {
@@ -612,7 +674,7 @@ type SigningKey struct {
 
 func (x *SigningKey) Reset() {
 	*x = SigningKey{}
-	mi := &file_seawall_v1_state_proto_msgTypes[7]
+	mi := &file_seawall_v1_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -624,7 +686,7 @@ func (x *SigningKey) String() string {
 func (*SigningKey) ProtoMessage() {}
 
 func (x *SigningKey) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_v1_state_proto_msgTypes[7]
+	mi := &file_seawall_v1_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -637,7 +699,7 @@ func (x *SigningKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SigningKey.ProtoReflect.Descriptor instead.
 func (*SigningKey) Descriptor() ([]byte, []int) {
-	return file_seawall_v1_state_proto_rawDescGZIP(), []int{7}
+	return file_seawall_v1_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SigningKey) GetSecret() []byte {
@@ -665,7 +727,7 @@ type Bypass struct {
 
 func (x *Bypass) Reset() {
 	*x = Bypass{}
-	mi := &file_seawall_v1_state_proto_msgTypes[8]
+	mi := &file_seawall_v1_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -677,7 +739,7 @@ func (x *Bypass) String() string {
 func (*Bypass) ProtoMessage() {}
 
 func (x *Bypass) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_v1_state_proto_msgTypes[8]
+	mi := &file_seawall_v1_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -690,7 +752,7 @@ func (x *Bypass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bypass.ProtoReflect.Descriptor instead.
 func (*Bypass) Descriptor() ([]byte, []int) {
-	return file_seawall_v1_state_proto_rawDescGZIP(), []int{8}
+	return file_seawall_v1_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Bypass) GetAuthor() string {
@@ -718,7 +780,7 @@ type OperatorToken struct {
 
 func (x *OperatorToken) Reset() {
 	*x = OperatorToken{}
-	mi := &file_seawall_v1_state_proto_msgTypes[9]
+	mi := &file_seawall_v1_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +792,7 @@ func (x *OperatorToken) String() string {
 func (*OperatorToken) ProtoMessage() {}
 
 func (x *OperatorToken) ProtoReflect() protoreflect.Message {
-	mi := &file_seawall_v1_state_proto_msgTypes[9]
+	mi := &file_seawall_v1_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +805,7 @@ func (x *OperatorToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperatorToken.ProtoReflect.Descriptor instead.
 func (*OperatorToken) Descriptor() ([]byte, []int) {
-	return file_seawall_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_seawall_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OperatorToken) GetName() string {
@@ -782,13 +844,13 @@ const file_seawall_v1_state_proto_rawDesc = "" +
 	"\aversion\x18\x01 \x01(\v2\x13.seawall.v1.VersionR\aversion\x12*\n" +
 	"\x06change\x18\x02 \x01(\v2\x12.seawall.v1.ChangeR\x06change\x12\x14\n" +
 	"\x05first\x18\x03 \x01(\bR\x05first\x12\x12\n" +
-	"\x04last\x18\x04 \x01(\bR\x04last\"\x8c\x03\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last\"\x88\x03\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12$\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x10.seawall.v1.RoleR\x04role\x12\x19\n" +
 	"\bkey_hash\x18\x03 \x01(\fR\akeyHash\x12\x16\n" +
-	"\x06joined\x18\x04 \x01(\x03R\x06joined\x12\x18\n" +
-	"\arevoked\x18\x05 \x01(\bR\arevoked\x12/\n" +
+	"\x06joined\x18\x04 \x01(\x03R\x06joined\x12\x14\n" +
+	"\x05token\x18\x05 \x01(\tR\x05token\x12/\n" +
 	"\taddresses\x18\x06 \x03(\v2\x11.seawall.v1.RangeR\taddresses\x12\x18\n" +
 	"\acontrol\x18\a \x01(\tR\acontrol\x12\x1d\n" +
 	"\n" +
@@ -798,7 +860,11 @@ const file_seawall_v1_state_proto_rawDesc = "" +
 	" \x01(\rR\n" +
 	"nodeNumber\x12:\n" +
 	"\x0ftrusted_proxies\x18\v \x03(\v2\x11.seawall.v1.RangeR\x0etrustedProxies\x12\x1c\n" +
-	"\tephemeral\x18\f \x01(\bR\tephemeral\"\x84\x01\n" +
+	"\tephemeral\x18\f \x01(\bR\tephemeral\"M\n" +
+	"\aRefusal\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05since\x18\x02 \x01(\x03R\x05since\x12\x18\n" +
+	"\arevoked\x18\x03 \x01(\bR\arevoked\"\x84\x01\n" +
 	"\fRulesVersion\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\fR\x06source\x12\x16\n" +
@@ -837,7 +903,7 @@ func file_seawall_v1_state_proto_rawDescGZIP() []byte {
 }
 
 var file_seawall_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_seawall_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_seawall_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_seawall_v1_state_proto_goTypes = []any{
 	(Role)(0),             // 0: seawall.v1.Role
 	(*Change)(nil),        // 1: seawall.v1.Change
@@ -845,23 +911,24 @@ var file_seawall_v1_state_proto_goTypes = []any{
 	(*Version)(nil),       // 3: seawall.v1.Version
 	(*SnapshotPart)(nil),  // 4: seawall.v1.SnapshotPart
 	(*Member)(nil),        // 5: seawall.v1.Member
-	(*RulesVersion)(nil),  // 6: seawall.v1.RulesVersion
-	(*Keys)(nil),          // 7: seawall.v1.Keys
-	(*SigningKey)(nil),    // 8: seawall.v1.SigningKey
-	(*Bypass)(nil),        // 9: seawall.v1.Bypass
-	(*OperatorToken)(nil), // 10: seawall.v1.OperatorToken
-	(*Policy)(nil),        // 11: seawall.v1.Policy
-	(*Range)(nil),         // 12: seawall.v1.Range
+	(*Refusal)(nil),       // 6: seawall.v1.Refusal
+	(*RulesVersion)(nil),  // 7: seawall.v1.RulesVersion
+	(*Keys)(nil),          // 8: seawall.v1.Keys
+	(*SigningKey)(nil),    // 9: seawall.v1.SigningKey
+	(*Bypass)(nil),        // 10: seawall.v1.Bypass
+	(*OperatorToken)(nil), // 11: seawall.v1.OperatorToken
+	(*Policy)(nil),        // 12: seawall.v1.Policy
+	(*Range)(nil),         // 13: seawall.v1.Range
 }
 var file_seawall_v1_state_proto_depIdxs = []int32{
-	11, // 0: seawall.v1.Change.put:type_name -> seawall.v1.Policy
+	12, // 0: seawall.v1.Change.put:type_name -> seawall.v1.Policy
 	2,  // 1: seawall.v1.Change.entries:type_name -> seawall.v1.Entry
 	3,  // 2: seawall.v1.SnapshotPart.version:type_name -> seawall.v1.Version
 	1,  // 3: seawall.v1.SnapshotPart.change:type_name -> seawall.v1.Change
 	0,  // 4: seawall.v1.Member.role:type_name -> seawall.v1.Role
-	12, // 5: seawall.v1.Member.addresses:type_name -> seawall.v1.Range
-	12, // 6: seawall.v1.Member.trusted_proxies:type_name -> seawall.v1.Range
-	8,  // 7: seawall.v1.Keys.signing:type_name -> seawall.v1.SigningKey
+	13, // 5: seawall.v1.Member.addresses:type_name -> seawall.v1.Range
+	13, // 6: seawall.v1.Member.trusted_proxies:type_name -> seawall.v1.Range
+	9,  // 7: seawall.v1.Keys.signing:type_name -> seawall.v1.SigningKey
 	8,  // [8:8] is the sub-list for method output_type
 	8,  // [8:8] is the sub-list for method input_type
 	8,  // [8:8] is the sub-list for extension type_name
@@ -881,7 +948,7 @@ func file_seawall_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_seawall_v1_state_proto_rawDesc), len(file_seawall_v1_state_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

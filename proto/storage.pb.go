@@ -25,12 +25,8 @@ const (
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The format of the log. A center refuses a later one.
-	Format uint32  `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
-	Change *Change `protobuf:"bytes,2,opt,name=change,proto3" json:"change,omitempty"`
-	// Starts a new epoch.
-	Epoch string `protobuf:"bytes,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// Changes the policies in `put` only if they still exist, so that a renewal cannot undo a lift.
-	Renewals      []uint64 `protobuf:"fixed64,4,rep,packed,name=renewals,proto3" json:"renewals,omitempty"`
+	Format        uint32  `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	Change        *Change `protobuf:"bytes,2,opt,name=change,proto3" json:"change,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -75,20 +71,6 @@ func (x *Command) GetFormat() uint32 {
 func (x *Command) GetChange() *Change {
 	if x != nil {
 		return x.Change
-	}
-	return nil
-}
-
-func (x *Command) GetEpoch() string {
-	if x != nil {
-		return x.Epoch
-	}
-	return ""
-}
-
-func (x *Command) GetRenewals() []uint64 {
-	if x != nil {
-		return x.Renewals
 	}
 	return nil
 }
@@ -253,17 +235,68 @@ func (x *BackupHead) GetAuthorityKey() []byte {
 	return nil
 }
 
+// A center's copy of the tables that say who may call it, for use before it has a quorum.
+type KnownCallers struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RaftIndex     uint64                 `protobuf:"varint,1,opt,name=raft_index,json=raftIndex,proto3" json:"raft_index,omitempty"`
+	Entries       []*Entry               `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KnownCallers) Reset() {
+	*x = KnownCallers{}
+	mi := &file_seawall_v1_storage_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KnownCallers) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KnownCallers) ProtoMessage() {}
+
+func (x *KnownCallers) ProtoReflect() protoreflect.Message {
+	mi := &file_seawall_v1_storage_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KnownCallers.ProtoReflect.Descriptor instead.
+func (*KnownCallers) Descriptor() ([]byte, []int) {
+	return file_seawall_v1_storage_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *KnownCallers) GetRaftIndex() uint64 {
+	if x != nil {
+		return x.RaftIndex
+	}
+	return 0
+}
+
+func (x *KnownCallers) GetEntries() []*Entry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
 var File_seawall_v1_storage_proto protoreflect.FileDescriptor
 
 const file_seawall_v1_storage_proto_rawDesc = "" +
 	"\n" +
 	"\x18seawall/v1/storage.proto\x12\n" +
-	"seawall.v1\x1a\x16seawall/v1/state.proto\"\x7f\n" +
+	"seawall.v1\x1a\x16seawall/v1/state.proto\"M\n" +
 	"\aCommand\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12*\n" +
-	"\x06change\x18\x02 \x01(\v2\x12.seawall.v1.ChangeR\x06change\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\tR\x05epoch\x12\x1a\n" +
-	"\brenewals\x18\x04 \x03(\x06R\brenewals\"\xed\x02\n" +
+	"\x06change\x18\x02 \x01(\v2\x12.seawall.v1.ChangeR\x06change\"\xed\x02\n" +
 	"\tEdgeFrame\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -284,7 +317,11 @@ const file_seawall_v1_storage_proto_rawDesc = "" +
 	"BackupHead\x12\x14\n" +
 	"\x05taken\x18\x01 \x01(\x03R\x05taken\x12\x1c\n" +
 	"\tauthority\x18\x02 \x01(\fR\tauthority\x12#\n" +
-	"\rauthority_key\x18\x03 \x01(\fR\fauthorityKeyB4Z2github.com/seawall-project/seawall/proto;seawallv1b\x06proto3"
+	"\rauthority_key\x18\x03 \x01(\fR\fauthorityKey\"Z\n" +
+	"\fKnownCallers\x12\x1d\n" +
+	"\n" +
+	"raft_index\x18\x01 \x01(\x04R\traftIndex\x12+\n" +
+	"\aentries\x18\x02 \x03(\v2\x11.seawall.v1.EntryR\aentriesB4Z2github.com/seawall-project/seawall/proto;seawallv1b\x06proto3"
 
 var (
 	file_seawall_v1_storage_proto_rawDescOnce sync.Once
@@ -298,25 +335,28 @@ func file_seawall_v1_storage_proto_rawDescGZIP() []byte {
 	return file_seawall_v1_storage_proto_rawDescData
 }
 
-var file_seawall_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_seawall_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_seawall_v1_storage_proto_goTypes = []any{
-	(*Command)(nil),    // 0: seawall.v1.Command
-	(*EdgeFrame)(nil),  // 1: seawall.v1.EdgeFrame
-	(*BackupHead)(nil), // 2: seawall.v1.BackupHead
-	nil,                // 3: seawall.v1.EdgeFrame.LiftsEntry
-	(*Change)(nil),     // 4: seawall.v1.Change
-	(*Version)(nil),    // 5: seawall.v1.Version
+	(*Command)(nil),      // 0: seawall.v1.Command
+	(*EdgeFrame)(nil),    // 1: seawall.v1.EdgeFrame
+	(*BackupHead)(nil),   // 2: seawall.v1.BackupHead
+	(*KnownCallers)(nil), // 3: seawall.v1.KnownCallers
+	nil,                  // 4: seawall.v1.EdgeFrame.LiftsEntry
+	(*Change)(nil),       // 5: seawall.v1.Change
+	(*Version)(nil),      // 6: seawall.v1.Version
+	(*Entry)(nil),        // 7: seawall.v1.Entry
 }
 var file_seawall_v1_storage_proto_depIdxs = []int32{
-	4, // 0: seawall.v1.Command.change:type_name -> seawall.v1.Change
-	5, // 1: seawall.v1.EdgeFrame.version:type_name -> seawall.v1.Version
-	4, // 2: seawall.v1.EdgeFrame.change:type_name -> seawall.v1.Change
-	3, // 3: seawall.v1.EdgeFrame.lifts:type_name -> seawall.v1.EdgeFrame.LiftsEntry
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	5, // 0: seawall.v1.Command.change:type_name -> seawall.v1.Change
+	6, // 1: seawall.v1.EdgeFrame.version:type_name -> seawall.v1.Version
+	5, // 2: seawall.v1.EdgeFrame.change:type_name -> seawall.v1.Change
+	4, // 3: seawall.v1.EdgeFrame.lifts:type_name -> seawall.v1.EdgeFrame.LiftsEntry
+	7, // 4: seawall.v1.KnownCallers.entries:type_name -> seawall.v1.Entry
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_seawall_v1_storage_proto_init() }
@@ -332,7 +372,7 @@ func file_seawall_v1_storage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_seawall_v1_storage_proto_rawDesc), len(file_seawall_v1_storage_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

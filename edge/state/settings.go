@@ -53,7 +53,7 @@ func (s *Store) derive(old *Settings) *Settings {
 		next.Protected.Add(proxy.Prefix, "a trusted proxy of "+s.options.Name)
 	}
 	for name, member := range wire.Members.All(s.tables) {
-		if member.GetRole() == pb.Role_ROLE_EDGE && !member.GetRevoked() {
+		if member.GetRole() == pb.Role_ROLE_EDGE {
 			next.Edges++
 		}
 		if name == s.options.Name {
@@ -61,7 +61,7 @@ func (s *Store) derive(old *Settings) *Settings {
 		}
 	}
 	for _, key := range []string{wire.BypassFleet, wire.BypassRegion(s.options.Region), wire.BypassEdge(s.options.Name)} {
-		if wire.Bypass.Get(s.tables, key) != nil {
+		if wire.Bypass.Has(s.tables, key) {
 			next.BypassedBy = append(next.BypassedBy, key)
 		}
 	}

@@ -47,10 +47,8 @@ func Protected(tables Tables) *policy.Protected {
 		}
 	}
 	for name, member := range Members.All(tables) {
-		if !member.GetRevoked() {
-			add(member.GetAddresses(), name+", a member of the cluster")
-			add(member.GetTrustedProxies(), "a trusted proxy of "+name)
-		}
+		add(member.GetAddresses(), name+", a member of the cluster")
+		add(member.GetTrustedProxies(), "a trusted proxy of "+name)
 	}
 	return protected
 }

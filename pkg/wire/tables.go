@@ -14,6 +14,7 @@ import (
 // The tables that edges receive, and the type of each one's rows.
 var (
 	Members = Table[pb.Member, *pb.Member]("fleet/members")
+	Refusals = Table[pb.Refusal, *pb.Refusal]("fleet/refusals")
 	Rules   = Table[pb.RulesVersion, *pb.RulesVersion]("fleet/rules")
 	Keys    = Table[pb.Keys, *pb.Keys]("fleet/keys")
 	Bypass  = Table[pb.Bypass, *pb.Bypass]("fleet/bypass")
@@ -78,6 +79,12 @@ func (t Table[M, P]) Get(tables Tables, key string) P {
 		return nil
 	}
 	return row
+}
+
+// Has reports whether there is a row.
+func (t Table[M, P]) Has(tables Tables, key string) bool {
+	_, ok := tables[string(t)][key]
+	return ok
 }
 
 // All yields copies of the rows, in the order of their keys.

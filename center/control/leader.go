@@ -1,0 +1,85 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/connectivity"
+
+	"github.com/seawall-project/seawall/center/store"
+	"github.com/seawall-project/seawall/pkg/enrol"
+	"github.com/seawall-project/seawall/pkg/pki"
+	pb "github.com/seawall-project/seawall/proto"
+)
+
+// ErrNoLeader says that nothing was sent, because no leader is known or reachable.
+var ErrNoLeader = errors.New("no leader is reachable")
+
+// Leader is a follower's connection to whichever center leads. It is safe for concurrent use.
+type Leader struct {
+	store    *store.Store
+	identity *pki.Identity
+
+	mu      sync.Mutex
+	address string
+	conn    *grpc.ClientConn
+}
+
+// NewLeader connects only when it is used.
+func NewLeader(s *store.Store, identity *pki.Identity) *Leader {
+	return &Leader{store: s, identity: identity}
+}
+
+// Client returns a client whose connection is up, or ErrNoLeader after a short wait.
+// Calls that are under way when the leader changes fail.
+func (l *Leader) Client(ctx context.Context) (pb.PeerServiceClient, error) {
+	conn := l.current()
+	if conn == nil {
+		return nil, ErrNoLeader
+	}
+	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+	defer cancel()
+	conn.Connect()
+	for state := conn.GetState(); state != connectivity.Ready; state = conn.GetState() {
+		if !conn.WaitForStateChange(ctx, state) {
+			return nil, ErrNoLeader
+		}
+	}
+	return pb.NewPeerServiceClient(conn), nil
+}
+
+func (l *Leader) current() *grpc.ClientConn {
+	name, address := l.store.Leader()
+	if name == l.identity.Peer().Name {
+		address = ""
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if address != l.address {
+		l.hangUp()
+		if address != "" {
+			// It fails only on bad options; connecting comes later.
+			l.conn, _ = enrol.Dial(address, l.identity.ClientTLS(l.store.Refuses))
+			l.address = address
+		}
+	}
+	return l.conn
+}
+
+func (l *Leader) hangUp() {
+	if l.conn != nil {
+		_ = l.conn.Close()
+	}
+	l.conn, l.address = nil, ""
+}
+
+// Run drops the connection to a deposed leader, which may never answer, until ctx ends.
+func (l *Leader) Run(ctx context.Context) {
+	store.Every(ctx, 50*time.Millisecond, func() { l.current() })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.hangUp()
+}

@@ -1,0 +1,151 @@
+// Package ingest receives the edges' datagrams: it authenticates each before it
+// decodes anything, and counts what it drops.
+package ingest
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/seawall-project/seawall/pkg/datagram"
+	"github.com/seawall-project/seawall/pkg/record"
+)
+
+const (
+	socketBuffer = 8 << 20 // or as much as net.core.rmem_max allows
+	// A record older than this when it arrives is counted as that old.
+	maxAge = 10 * time.Minute
+)
+
+var (
+	errUnknownSession = errors.New("unknown_session")
+	errMalformed      = errors.New("malformed")
+)
+
+// Sink takes a datagram's records. It must not keep the slice.
+type Sink func(records []record.Record)
+
+// Receiver is the UDP side of the control port.
+type Receiver struct {
+	conn     *net.UDPConn
+	now      func() time.Time
+	sink     Sink
+	sessions sync.Map // *Session by id
+
+	dropped  *prometheus.CounterVec
+	accepted prometheus.Counter
+	records  prometheus.Counter
+}
+
+// New takes over a socket. Call Serve to read it.
+func New(conn *net.UDPConn, now func() time.Time, sink Sink, metrics prometheus.Registerer) *Receiver {
+	_ = conn.SetReadBuffer(socketBuffer) // a smaller one only loses more in a burst, and loss is reported
+	with := promauto.With(metrics)
+	r := &Receiver{
+		conn: conn, now: now, sink: sink,
+		dropped: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "seawall_center_datagrams_dropped_total", Help: "Datagrams dropped, by reason.",
+		}, []string{"reason"}),
+		accepted: with.NewCounter(prometheus.CounterOpts{Name: "seawall_center_datagrams_total", Help: "Datagrams opened and decoded."}),
+		records:  with.NewCounter(prometheus.CounterOpts{Name: "seawall_center_records_total", Help: "Records received."}),
+	}
+	for _, reason := range []error{
+		datagram.ErrTruncated, datagram.ErrOversized, datagram.ErrVersion, datagram.ErrForged, datagram.ErrReplayed, errUnknownSession, errMalformed,
+	} {
+		r.dropped.WithLabelValues(reason.Error())
+	}
+	return r
+}
+
+// Session is one edge's key with this center.
+type Session struct {
+	ID  uint64
+	Key []byte
+
+	node, region string
+	opener       *datagram.Opener
+	offset       atomic.Int64 // milliseconds
+	opened, lost atomic.Uint64
+}
+
+// Open starts a session. Its records are that node's, whatever they might claim.
+func (r *Receiver) Open(node, region string) (*Session, error) {
+	random := make([]byte, 8+datagram.KeySize)
+	_, _ = rand.Read(random) // never fails
+	s := &Session{ID: binary.BigEndian.Uint64(random), Key: random[8:], node: node, region: region}
+	opener, err := datagram.NewOpener(s.Key)
+	if err != nil {
+		return nil, err
+	}
+	s.opener = opener
+	r.sessions.Store(s.ID, s)
+	return s, nil
+}
+
+// Close ends a session.
+func (r *Receiver) Close(s *Session) { r.sessions.Delete(s.ID) }
+
+// SetOffset says how far this center's clock is ahead of the edge's.
+func (s *Session) SetOffset(offset time.Duration) { s.offset.Store(offset.Milliseconds()) }
+
+// Counts returns how many datagrams were opened, and how many earlier ones have not arrived.
+func (s *Session) Counts() (opened, lost uint64) { return s.opened.Load(), s.lost.Load() }
+
+// Serve reads until the socket is closed.
+func (r *Receiver) Serve() {
+	// One byte more shows a datagram that is too large.
+	packet, decoder := make([]byte, datagram.MaxSize+1), record.NewDecoder()
+	var records []record.Record
+	for {
+		size, _, err := r.conn.ReadFromUDPAddrPort(packet)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			continue
+		}
+		if records, err = r.open(records[:0], packet[:size], decoder); err != nil {
+			r.dropped.WithLabelValues(err.Error()).Inc()
+			continue
+		}
+		r.accepted.Inc()
+		if len(records) > 0 {
+			r.records.Add(float64(len(records)))
+			r.sink(records)
+		}
+	}
+}
+
+func (r *Receiver) open(records []record.Record, packet []byte, decoder *record.Decoder) ([]record.Record, error) {
+	id, err := datagram.Session(packet)
+	if err != nil {
+		return records, err
+	}
+	held, _ := r.sessions.Load(id)
+	s, known := held.(*Session)
+	if !known {
+		return records, errUnknownSession
+	}
+	batch, err := s.opener.Open(packet)
+	if err != nil {
+		return records, err
+	}
+	opened, lost := s.opener.Counts()
+	s.opened.Store(opened)
+	s.lost.Store(lost)
+	if records, err = decoder.Decode(records, batch); err != nil {
+		return records, errMalformed
+	}
+	now, offset := r.now().UnixMilli(), s.offset.Load()
+	for i := range records {
+		rec := &records[i]
+		rec.Node, rec.Region, rec.Time = s.node, s.region, max(now-maxAge.Milliseconds(), min(rec.Time+offset, now))
+	}
+	return records, nil
+}

@@ -1,0 +1,75 @@
+package store
+
+import (
+	"bytes"
+	"io"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/seawall-project/seawall/pkg/disk"
+	"github.com/seawall-project/seawall/pkg/frames"
+	"github.com/seawall-project/seawall/pkg/pki"
+	"github.com/seawall-project/seawall/pkg/wire"
+	pb "github.com/seawall-project/seawall/proto"
+)
+
+var callersFormat = frames.Format{Name: "center-callers", Version: 1}
+
+// callers keeps the tokens, members and refusals beside the log. After a restart,
+// Raft applies nothing past its snapshot until there is a quorum, and a center must
+// know whom to admit before then.
+type callers struct {
+	path      string
+	loaded    wire.Tables
+	raftIndex uint64
+	saved     wire.Tables
+}
+
+func loadCallers(dir string) *callers {
+	c := &callers{path: filepath.Join(dir, raftDirName, "callers")}
+	// It is only a copy: without it, the snapshot's tables serve.
+	content, _ := os.ReadFile(c.path)
+	known := &pb.KnownCallers{}
+	if r, err := callersFormat.NewReader(bytes.NewReader(content)); err == nil && r.Read(known) == nil {
+		c.loaded, c.raftIndex = c.loaded.With(known.GetEntries()), known.GetRaftIndex()
+	}
+	c.saved = c.loaded
+	return c
+}
+
+func (c *callers) save(view *View, log *slog.Logger) {
+	tables, same := wire.Tables{}, true
+	for _, name := range []string{string(wire.Tokens), string(wire.Members), string(wire.Refusals)} {
+		tables[name] = view.Tables[name]
+		same = same && maps.EqualFunc(tables[name], c.saved[name], bytes.Equal)
+	}
+	if same || view.raftIndex < c.raftIndex {
+		return
+	}
+	c.saved = tables
+	err := disk.Replace(c.path, func(file io.Writer) error {
+		w, err := callersFormat.NewWriter(file)
+		if err != nil {
+			return err
+		}
+		return w.Write(&pb.KnownCallers{RaftIndex: view.raftIndex, Entries: slices.Collect(tables.Entries())})
+	})
+	if err != nil {
+		log.Warn("cannot save who may call this center: after a restart it knows new tokens and members only once it has a quorum", "error", err)
+	}
+}
+
+// Callers returns the latest tokens, members and refusals that this center knows, quorum or not.
+func (s *Store) Callers() wire.Tables {
+	view := s.View()
+	if view.raftIndex < s.callers.raftIndex && s.raft.AppliedIndex() < s.callers.raftIndex {
+		return s.callers.loaded
+	}
+	return view.Tables
+}
+
+// Refuses reports whether a node's key was removed from the cluster.
+func (s *Store) Refuses(peer pki.Peer) bool { return wire.Refusals.Has(s.Callers(), peer.KeyID()) }

@@ -1,0 +1,105 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+	raftbolt "github.com/hashicorp/raft-boltdb/v2"
+
+	"github.com/seawall-project/seawall/pkg/disk"
+	"github.com/seawall-project/seawall/pkg/frames"
+)
+
+const (
+	raftDirName   = "raft"
+	formatKey     = "SeawallLogFormat"
+	keptSnapshots = 2
+)
+
+// raftDisk is Raft's log, votes and snapshots. It notes why a write failed.
+type raftDisk struct {
+	*raftbolt.BoltStore
+	log       raft.LogStore
+	snapshots *raft.FileSnapshotStore
+	logger    *slog.Logger
+	trouble   atomic.Pointer[error]
+}
+
+// Exists reports whether a directory holds a center's state.
+func Exists(dir string) bool { return disk.Exists(filepath.Join(dir, raftDirName)) }
+
+func openDisk(dir string, log *slog.Logger) (*raftDisk, error) {
+	return openDiskAt(filepath.Join(dir, raftDirName), log)
+}
+
+func openDiskAt(dir string, log *slog.Logger) (d *raftDisk, err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	d = &raftDisk{logger: log}
+	if d.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, keptSnapshots, newRaftLogger(log)); err != nil {
+		return nil, err
+	}
+	if d.BoltStore, err = raftbolt.NewBoltStore(filepath.Join(dir, "log.db")); err != nil {
+		return nil, fmt.Errorf("opening the Raft log in %s: %w", dir, err)
+	}
+	if d.log, err = raft.NewLogCache(64, d); err == nil {
+		err = d.checkFormat(dir)
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+func (d *raftDisk) checkFormat(dir string) error {
+	format, err := d.GetUint64([]byte(formatKey))
+	if errors.Is(err, raftbolt.ErrKeyNotFound) {
+		return d.BoltStore.SetUint64([]byte(formatKey), logFormat)
+	}
+	if format > logFormat {
+		return fmt.Errorf("%s: %w: it is raft-log format %d, and this release reads up to %d", dir, frames.ErrNewer, format, logFormat)
+	}
+	return err
+}
+
+func (d *raftDisk) note(err error) error {
+	if err == nil {
+		if d.trouble.Swap(nil) != nil {
+			d.logger.Info("the Raft log can be written again")
+		}
+	} else if d.trouble.Swap(&err) == nil {
+		d.logger.Error("cannot write the Raft log: this center commits nothing until it can, and edges enforce what they have", "error", err)
+	}
+	return err
+}
+
+// StoreLogs implements raft.LogStore.
+func (d *raftDisk) StoreLogs(entries []*raft.Log) error { return d.note(d.BoltStore.StoreLogs(entries)) }
+
+// SetUint64 implements raft.StableStore. Raft panics if it cannot save a term, so
+// this waits for room instead: to Raft, a full disk is then only a slow one.
+func (d *raftDisk) SetUint64(key []byte, value uint64) error {
+	for {
+		err := d.BoltStore.SetUint64(key, value)
+		if err == nil {
+			return nil
+		}
+		_ = d.note(err)
+		time.Sleep(500 * time.Millisecond)
+	}
+}
+
+// DiskTrouble returns why the Raft log cannot be written just now, or nil.
+func (s *Store) DiskTrouble() error {
+	if err := s.disk.trouble.Load(); err != nil {
+		return *err
+	}
+	return nil
+}

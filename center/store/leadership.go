@@ -1,0 +1,158 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// WhileLeading registers a duty. It is started each time this center becomes the
+// leader and has applied the whole log, and its context ends with the leadership. Call it before Run.
+func (s *Store) WhileLeading(duty func(context.Context)) { s.duties = append(s.duties, duty) }
+
+// Every calls step at that interval until ctx ends.
+func Every(ctx context.Context, interval time.Duration, step func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			step()
+		}
+	}
+}
+
+// Run follows the leadership until ctx ends, or until the log holds what this release cannot apply.
+func (s *Store) Run(ctx context.Context) error {
+	const upkeep = 250 * time.Millisecond
+	stepDown := func() {}
+	defer func() { stepDown() }()
+	ticker := time.NewTicker(upkeep)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case elected := <-s.raft.LeaderCh():
+			stepDown()
+			if stepDown = func() {}; elected {
+				stepDown = s.lead(ctx)
+			}
+		case <-ticker.C:
+			if err := s.machine.failure(); err != nil {
+				return err
+			}
+			if s.Leading() {
+				s.Clock.Relax(upkeep)
+			}
+			s.callers.save(s.View(), s.options.Log)
+		}
+	}
+}
+
+func (s *Store) lead(ctx context.Context) (stepDown func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() {
+		for s.raft.Barrier(0).Error() != nil {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(50 * time.Millisecond):
+			}
+		}
+		s.options.Log.Info("this center leads", "term", s.Term(), "version", s.View().Version.GetIndex())
+		s.leading.Store(true)
+		for _, duty := range s.duties {
+			running.Go(func() { duty(ctx) })
+		}
+		// Streams that wait for a change announce the new leader at once.
+		s.machine.mu.Lock()
+		s.machine.publish(s.View())
+		s.machine.mu.Unlock()
+		<-ctx.Done()
+		s.leading.Store(false)
+	})
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// Leading reports whether this center leads, has applied the whole log, and has lately heard from a quorum.
+func (s *Store) Leading() bool { return s.leading.Load() && s.raft.State() == raft.Leader }
+
+// ConfirmLeading asks a quorum, so that a read which follows sees every change committed before the call.
+func (s *Store) ConfirmLeading() error {
+	if !s.Leading() || s.raft.VerifyLeader().Error() != nil {
+		return ErrNotLeader
+	}
+	return nil
+}
+
+// Role is "leader", "follower" or "candidate".
+func (s *Store) Role() string {
+	if state := s.raft.State(); state == raft.Leader || state == raft.Candidate {
+		return strings.ToLower(state.String())
+	}
+	return "follower"
+}
+
+// Term is Raft's current term.
+func (s *Store) Term() uint64 { return s.raft.CurrentTerm() }
+
+// Leader returns the leader's name and control address, which are empty when none is known.
+func (s *Store) Leader() (name, address string) {
+	at, id := s.raft.LeaderWithID()
+	return string(id), string(at)
+}
+
+// AppliedIndex is how much of the Raft log this center has applied.
+func (s *Store) AppliedIndex() uint64 { return s.raft.AppliedIndex() }
+
+// Seat is a center's place in Raft's configuration.
+type Seat struct {
+	Address string
+	Voter   bool
+}
+
+// Seats returns Raft's configuration, by name.
+func (s *Store) Seats() map[string]Seat {
+	seats := map[string]Seat{}
+	for _, server := range s.raft.GetConfiguration().Configuration().Servers {
+		seats[string(server.ID)] = Seat{string(server.Address), server.Suffrage == raft.Voter}
+	}
+	return seats
+}
+
+// Seat adds a center, moves it, or gives it a vote.
+func (s *Store) Seat(name string, seat Seat) error {
+	add := s.raft.AddNonvoter
+	if seat.Voter {
+		add = s.raft.AddVoter
+	}
+	return add(raft.ServerID(name), raft.ServerAddress(seat.Address), 0, commitTimeout).Error()
+}
+
+// Unseat takes a center out of Raft's configuration.
+func (s *Store) Unseat(name string) error {
+	return s.raft.RemoveServer(raft.ServerID(name), 0, commitTimeout).Error()
+}
+
+// HandOver passes the leadership to a voter; with no name, to the one that is furthest along.
+func (s *Store) HandOver(name string) error {
+	if name == "" {
+		return s.raft.LeadershipTransfer().Error()
+	}
+	seat := s.Seats()[name]
+	if !seat.Voter {
+		return fmt.Errorf("%s is not a voting center", name)
+	}
+	return s.raft.LeadershipTransferToServer(raft.ServerID(name), raft.ServerAddress(seat.Address)).Error()
+}

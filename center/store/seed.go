@@ -1,0 +1,119 @@
+package store
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/seawall-project/seawall/pkg/frames"
+	"github.com/seawall-project/seawall/pkg/pki"
+	pb "github.com/seawall-project/seawall/proto"
+)
+
+// Seed makes a stopped center the only voter of a cluster that holds the view and
+// some more rows, under a new epoch, so that every edge takes a snapshot. State that
+// was in the directory is moved aside, and its new place returned.
+func Seed(dir, name, address string, from *View, entries []*pb.Entry, log *slog.Logger) (aside string, err error) {
+	view := from.fork()
+	view.Version = &pb.Version{Epoch: rand.Text(), Index: from.Version.GetIndex() + 1}
+	view.apply(&pb.Change{Entries: entries})
+
+	final := filepath.Join(dir, raftDirName)
+	fresh := final + ".new"
+	if err := os.RemoveAll(fresh); err != nil {
+		return "", err
+	}
+	d, err := openDiskAt(fresh, log)
+	if err != nil {
+		return "", err
+	}
+	_, transport := raft.NewInmemTransport("")
+	sink, err := d.snapshots.Create(raft.SnapshotVersionMax, 1, 1, alone(name, address), 1, transport)
+	if err == nil {
+		err = errors.Join(viewSnapshot{view}.Persist(sink), d.BoltStore.SetUint64([]byte("CurrentTerm"), 1))
+	}
+	if err := errors.Join(err, d.Close()); err != nil {
+		return "", fmt.Errorf("writing the state in %s: %w", dir, err)
+	}
+	if Exists(dir) {
+		aside = final + ".before-" + time.Now().UTC().Format("20060102T150405.000")
+		if err := os.Rename(final, aside); err != nil {
+			return "", err
+		}
+	}
+	return aside, os.Rename(fresh, final)
+}
+
+func alone(name, address string) raft.Configuration {
+	return raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(name), Address: raft.ServerAddress(address)}}}
+}
+
+// Salvage reads a stopped center's state without changing it: its snapshot and its
+// whole log, including entries that were never known to be committed.
+func Salvage(dir string, log *slog.Logger) (*View, error) {
+	d, err := openDisk(dir, log)
+	if err != nil {
+		return nil, err
+	}
+	defer d.Close()
+	snapshots, err := d.snapshots.List()
+	if err != nil || len(snapshots) == 0 {
+		return nil, errors.Join(fmt.Errorf("%s holds no snapshot: this center never received the cluster's state", dir), err)
+	}
+	m := newMachine()
+	meta, content, err := d.snapshots.Open(snapshots[0].ID)
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	if err := m.Restore(content); err != nil {
+		return nil, err
+	}
+	last, err := d.LastIndex()
+	for index := meta.Index + 1; err == nil && index <= last; index++ {
+		var entry raft.Log
+		if err = d.GetLog(index, &entry); err == nil && entry.Type == raft.LogCommand {
+			m.Apply(&entry)
+		}
+	}
+	return m.view.Load(), errors.Join(err, m.failure())
+}
+
+var backupFormat = frames.Format{Name: "backup", Version: 1}
+
+// WriteBackup writes all that a cluster can be rebuilt from, its authority's key included.
+func WriteBackup(to io.Writer, view *View, authority *pki.Authority, now time.Time) error {
+	w, err := backupFormat.NewWriter(to)
+	if err != nil {
+		return err
+	}
+	if err := w.Write(&pb.BackupHead{Taken: now.UnixNano(), Authority: authority.Certificate.Raw, AuthorityKey: authority.KeyBytes()}); err != nil {
+		return err
+	}
+	return view.writeParts(w)
+}
+
+// ReadBackup reads and checks a whole backup.
+func ReadBackup(from io.Reader) (*View, *pki.Authority, error) {
+	r, err := backupFormat.NewReader(from)
+	if err != nil {
+		return nil, nil, err
+	}
+	head := &pb.BackupHead{}
+	if err := r.ReadMore(head); err != nil {
+		return nil, nil, err
+	}
+	authority, err := pki.ParseAuthority(head.GetAuthority(), head.GetAuthorityKey())
+	if err != nil {
+		return nil, nil, fmt.Errorf("%w: %w", frames.ErrCorrupt, err)
+	}
+	view, err := readParts(r)
+	return view, authority, err
+}

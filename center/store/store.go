@@ -1,0 +1,204 @@
+// Package store is the center's replicated state: policies, and tables for all
+// else. Features decide on the leader and commit the result; the store only orders it.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/seawall-project/seawall/pkg/clock"
+	"github.com/seawall-project/seawall/pkg/policy"
+	"github.com/seawall-project/seawall/pkg/wire"
+	pb "github.com/seawall-project/seawall/proto"
+)
+
+// MaxPolicies bounds the fleet's policies.
+const MaxPolicies = 2_000_000
+
+const commitTimeout = 5 * time.Second
+
+// Why a change was not committed.
+var (
+	// ErrNotLeader says that nothing was changed, and that the leader may be asked.
+	ErrNotLeader = errors.New("this center is not the leader")
+	// ErrUnknown says that the change may or may not take effect.
+	ErrUnknown = errors.New("the change was not confirmed, and may still take effect")
+	ErrFull    = fmt.Errorf("the fleet holds its limit of %d policies", MaxPolicies)
+)
+
+// Options configures a store.
+type Options struct {
+	Dir     string
+	Name    string
+	Network raft.StreamLayer
+	// Timeout is how long a follower goes without the leader before it calls an election.
+	Timeout time.Duration
+	Log     *slog.Logger
+}
+
+// Store is one center's copy of the state. It is safe for concurrent use.
+type Store struct {
+	// Clock is the fleet's time, which the leader stamps into commands.
+	Clock clock.Clock
+
+	options   Options
+	raft      *raft.Raft
+	transport *raft.NetworkTransport
+	disk      *raftDisk
+	machine   *machine
+	callers   *callers
+	leading   atomic.Bool
+	duties    []func(context.Context)
+	turn      sync.Mutex // held through a Transact
+	lastID    atomic.Uint64
+}
+
+// Open starts Raft on the state in a directory. An empty one waits for a leader to fill it.
+func Open(options Options) (_ *Store, err error) {
+	s := &Store{options: options, machine: newMachine()}
+	if s.disk, err = openDisk(options.Dir, options.Log); err != nil {
+		return nil, err
+	}
+	s.callers = loadCallers(options.Dir)
+	config := raftConfig(options.Name, options.Log)
+	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = options.Timeout, options.Timeout, options.Timeout
+	s.transport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: options.Network, Logger: config.Logger, MaxPool: 3, Timeout: max(2*time.Second, 4*options.Timeout),
+	})
+	if s.raft, err = raft.NewRaft(config, s.machine, s.disk.log, s.disk, s.disk.snapshots, s.transport); err == nil {
+		if err = s.machine.failure(); err != nil {
+			s.raft.Shutdown()
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("opening the state in %s: %w", options.Dir, err), s.machine.failure(), s.transport.Close(), s.disk.Close())
+	}
+	return s, nil
+}
+
+func raftConfig(name string, log *slog.Logger) *raft.Config {
+	config := raft.DefaultConfig()
+	config.LocalID, config.Logger = raft.ServerID(name), newRaftLogger(log)
+	config.CommitTimeout, config.BatchApplyCh, config.ShutdownOnRemove = 25*time.Millisecond, true, false
+	// Entries can be large, so the log is kept short.
+	config.SnapshotInterval, config.SnapshotThreshold, config.TrailingLogs = 30*time.Second, 1024, 1024
+	return config
+}
+
+// Close stops Raft. Call it after Run has returned.
+func (s *Store) Close() error {
+	// First, so that Raft does not wait out its calls to dead centers.
+	err := s.transport.Close()
+	stopped := make(chan error, 1)
+	go func() { stopped <- s.raft.Shutdown().Error() }()
+	select {
+	case shutdownErr := <-stopped:
+		return errors.Join(err, shutdownErr, s.disk.Close())
+	case <-time.After(commitTimeout):
+		return errors.Join(errors.New("raft did not stop in time"), s.DiskTrouble())
+	}
+}
+
+// Now returns the fleet's time.
+func (s *Store) Now() time.Time { return s.Clock.Now() }
+
+// NewID returns a policy id above all that this leader knows of. Ids rise with time.
+func (s *Store) NewID() policy.ID {
+	for {
+		last := s.lastID.Load()
+		next := max(last+1, uint64(s.View().LastID())+1, uint64(s.Now().UnixMicro()))
+		if s.lastID.CompareAndSwap(last, next) {
+			return policy.ID(next)
+		}
+	}
+}
+
+// Proposal is a change on its way through Raft.
+type Proposal struct {
+	futures []raft.ApplyFuture
+	err     error
+}
+
+// Propose starts to commit a change. Changes commit in the order proposed. One with
+// many policies is split, and is then not atomic.
+func (s *Store) Propose(change *pb.Change) Proposal {
+	if !s.Leading() {
+		return Proposal{err: ErrNotLeader}
+	}
+	if err := s.checkRoom(change); err != nil {
+		return Proposal{err: err}
+	}
+	var proposal Proposal
+	part, put := &pb.Change{Remove: change.GetRemove(), Entries: change.GetEntries()}, change.GetPut()
+	for first := true; first || len(put) > 0; first, part = false, (&pb.Change{}) {
+		for size := 0; len(put) > 0 && size < partBytes; put = put[1:] {
+			part.Put, size = append(part.Put, put[0]), size+proto.Size(put[0])
+		}
+		command, err := proto.Marshal(&pb.Command{Format: logFormat, Change: part})
+		if err != nil {
+			return Proposal{err: err}
+		}
+		proposal.futures = append(proposal.futures, s.raft.Apply(command, commitTimeout))
+	}
+	return proposal
+}
+
+func (s *Store) checkRoom(change *pb.Change) error {
+	view := s.View()
+	if room := MaxPolicies - view.Len(); len(change.GetPut()) > room {
+		for _, p := range change.GetPut() {
+			if view.Policy(policy.ID(p.GetId())) == nil {
+				if room--; room < 0 {
+					return ErrFull
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// Wait returns once the change is committed and applied here.
+func (p Proposal) Wait() (total Applied, err error) {
+	for i, future := range p.futures {
+		if err := future.Error(); i == 0 && (errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipTransferInProgress)) {
+			return total, ErrNotLeader
+		} else if err != nil {
+			return total, fmt.Errorf("%w: %w", ErrUnknown, err)
+		}
+		switch result := future.Response().(type) {
+		case Applied:
+			total = Applied{Version: result.Version, Removed: total.Removed + result.Removed}
+		case error:
+			return total, result
+		}
+	}
+	return total, p.err
+}
+
+// Commit proposes a change and waits for it.
+func (s *Store) Commit(change *pb.Change) (Applied, error) { return s.Propose(change).Wait() }
+
+// Transact commits the rows that decide returns, if any. Transactions run one at a
+// time on the leader, so each sees the tables as the last one left them.
+func (s *Store) Transact(decide func(wire.Tables) ([]*pb.Entry, error)) (version uint64, err error) {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	if !s.Leading() {
+		return 0, ErrNotLeader
+	}
+	view := s.View()
+	entries, err := decide(view.Tables)
+	if err != nil || len(entries) == 0 {
+		return view.Version.GetIndex(), err
+	}
+	applied, err := s.Commit(&pb.Change{Entries: entries})
+	return applied.Version, err
+}

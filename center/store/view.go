@@ -1,0 +1,186 @@
+package store
+
+import (
+	"fmt"
+	"io"
+	"iter"
+	"time"
+
+	"github.com/google/btree"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/seawall-project/seawall/pkg/frames"
+	"github.com/seawall-project/seawall/pkg/policy"
+	"github.com/seawall-project/seawall/pkg/wire"
+	pb "github.com/seawall-project/seawall/proto"
+)
+
+const (
+	treeDegree = 32
+	// partBytes is the size past which a change is split, well under gRPC's limit.
+	partBytes = 256 << 10
+)
+
+// View is the whole state at one version. It never changes, and holding one delays nothing.
+type View struct {
+	Version *pb.Version
+	Tables  wire.Tables
+
+	byID, byExpiry *btree.BTreeG[*policy.Policy]
+	raftIndex      uint64
+}
+
+// NewView makes an empty state.
+func NewView(version *pb.Version) *View {
+	return &View{
+		Version: version,
+		byID:    btree.NewG(treeDegree, func(a, b *policy.Policy) bool { return a.ID < b.ID }),
+		byExpiry: btree.NewG(treeDegree, func(a, b *policy.Policy) bool {
+			order := a.Expires.Compare(b.Expires)
+			return order < 0 || order == 0 && a.ID < b.ID
+		}),
+	}
+}
+
+// fork returns a view that can be changed without disturbing this one's readers.
+// Only the goroutine that made a view may fork it.
+func (v *View) fork() *View {
+	return &View{Version: v.Version, Tables: v.Tables, byID: v.byID.Clone(), byExpiry: v.byExpiry.Clone(), raftIndex: v.raftIndex}
+}
+
+// apply changes a view that is not shared yet, and returns the part of the change that edges must see.
+func (v *View) apply(change *pb.Change) (forEdges *pb.Change) {
+	forEdges = &pb.Change{}
+	for _, id := range change.GetRemove() {
+		if old, ok := v.byID.Delete(&policy.Policy{ID: policy.ID(id)}); ok {
+			v.byExpiry.Delete(old)
+			forEdges.Remove = append(forEdges.Remove, id)
+		}
+	}
+	for _, m := range change.GetPut() {
+		p := new(wire.ToPolicy(m))
+		if old, ok := v.byID.ReplaceOrInsert(p); ok {
+			v.byExpiry.Delete(old)
+		}
+		if !p.Expires.IsZero() {
+			v.byExpiry.ReplaceOrInsert(p)
+		}
+		m.Created, m.Author, m.Reason, m.Evidence = 0, nil, nil, nil
+		forEdges.Put = append(forEdges.Put, m)
+	}
+	v.Tables = v.Tables.With(change.GetEntries())
+	for _, entry := range change.GetEntries() {
+		if wire.ForEdges(entry.GetTable()) {
+			forEdges.Entries = append(forEdges.Entries, entry)
+		}
+	}
+	return forEdges
+}
+
+// Policy returns a policy, or nil. Do not change it.
+func (v *View) Policy(id policy.ID) *policy.Policy {
+	p, _ := v.byID.Get(&policy.Policy{ID: id})
+	return p
+}
+
+// Len counts the policies.
+func (v *View) Len() int { return v.byID.Len() }
+
+// LastID returns the highest id of any policy.
+func (v *View) LastID() policy.ID {
+	if p, ok := v.byID.Max(); ok {
+		return p.ID
+	}
+	return 0
+}
+
+// Policies yields the policies with an id below before, newest first; zero starts at the newest.
+func (v *View) Policies(before policy.ID) iter.Seq[*policy.Policy] {
+	return func(yield func(*policy.Policy) bool) {
+		v.byID.DescendLessOrEqual(&policy.Policy{ID: before - 1}, yield)
+	}
+}
+
+// Expired returns up to most of the policies that have expired.
+func (v *View) Expired(now time.Time, most int) (ids []policy.ID) {
+	v.byExpiry.Ascend(func(p *policy.Policy) bool {
+		if p.LiveAt(now) || len(ids) == most {
+			return false
+		}
+		ids = append(ids, p.ID)
+		return true
+	})
+	return ids
+}
+
+// Parts yields the view as a snapshot: whole, or only what edges see.
+func (v *View) Parts(forEdges bool) iter.Seq[*pb.SnapshotPart] {
+	encode := wire.FromPolicy
+	if forEdges {
+		encode = wire.ForEdge
+	}
+	return func(yield func(*pb.SnapshotPart) bool) {
+		part, size, going := &pb.SnapshotPart{Version: v.Version, Change: &pb.Change{}, First: true}, 0, true
+		grew := func(by proto.Message) bool {
+			if size += proto.Size(by); size >= partBytes {
+				going = yield(part)
+				part, size = &pb.SnapshotPart{Version: v.Version, Change: &pb.Change{}}, 0
+			}
+			return going
+		}
+		for entry := range v.Tables.Entries() {
+			if !forEdges || wire.ForEdges(entry.GetTable()) {
+				if part.Change.Entries = append(part.Change.Entries, entry); !grew(entry) {
+					return
+				}
+			}
+		}
+		v.byID.Ascend(func(p *policy.Policy) bool {
+			m := encode(p)
+			part.Change.Put = append(part.Change.Put, m)
+			return grew(m)
+		})
+		if part.Last = true; going {
+			yield(part)
+		}
+	}
+}
+
+var snapshotFormat = frames.Format{Name: "center-snapshot", Version: 1}
+
+func (v *View) writeSnapshot(to io.Writer) error {
+	w, err := snapshotFormat.NewWriter(to)
+	if err != nil {
+		return err
+	}
+	return v.writeParts(w)
+}
+
+func (v *View) writeParts(w *frames.Writer) error {
+	for part := range v.Parts(false) {
+		if err := w.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func readSnapshot(from io.Reader) (*View, error) {
+	r, err := snapshotFormat.NewReader(from)
+	if err != nil {
+		return nil, fmt.Errorf("reading a Raft snapshot: %w", err)
+	}
+	return readParts(r)
+}
+
+func readParts(r *frames.Reader) (*View, error) {
+	v := NewView(nil)
+	for part := (&pb.SnapshotPart{}); !part.GetLast(); {
+		if err := r.ReadMore(part); err != nil {
+			return nil, err
+		}
+		v.Version = part.GetVersion()
+		v.apply(part.GetChange())
+	}
+	return v, nil
+}
