@@ -3,6 +3,7 @@
 package gate
 
 import (
+	"cmp"
 	"net/netip"
 	"sync/atomic"
 	"time"
@@ -20,8 +21,10 @@ const (
 // Request is what the gate asks about. It keeps none of the strings.
 type Request struct {
 	policy.Facts
-	Method  string
-	Headers Headers // may be nil
+	Method string
+	// WholePath is the normalised path when Path is cut short. Routes match on it.
+	WholePath string
+	Headers   Headers // may be nil
 }
 
 // Headers finds a header's value by its name in any case, or returns "".
@@ -88,7 +91,7 @@ func (g *Gate) Configure(config Config) { g.config.Store(&config) }
 // Decide judges one request, and charges it to its quotas and limits if it passes.
 func (g *Gate) Decide(r *Request, now time.Time) Decision {
 	config := g.config.Load()
-	d := Decision{Route: config.Rules.Match(r.Host, r.Method, r.Path)}
+	d := Decision{Route: config.Rules.Match(r.Host, r.Method, cmp.Or(r.WholePath, r.Path))}
 	var room [16]policy.Hit
 	if hits := config.Policies.Match(room[:0], &r.Facts, now); len(hits) > 0 {
 		g.applyPolicies(&d, config, r, hits, now.UnixNano())

@@ -32,11 +32,13 @@ func (g *Gate) applyPolicies(d *Decision, config *Config, r *Request, hits []pol
 			hit.Action = 0
 			continue
 		}
-		if hit.Action == policy.Watch && hit.Rate > 0 && g.quotas.tripped(hit, now) {
-			hit.Action = policy.Challenge
-		}
 		if hit.Action > strictest && hit.Action <= policy.Block {
 			strictest, d.Policy = hit.Action, hit.ID
+		}
+		if hit.Action == policy.Watch && hit.Rate > 0 && g.quotas.tripped(hit, now) {
+			if hit.Action = policy.Challenge; strictest == policy.Watch {
+				d.Policy = hit.ID // it ranks above an idle watch, and below a standing challenge
+			}
 		}
 		if detected && hit.Action > maxStep {
 			hit.Action, hit.Rate = maxStep, config.Rules.Detect.Ladder.QuotaRate

@@ -75,7 +75,7 @@ func (j *Judge) considerWatched(t *tally) {
 	case t.solved > 0 && level < j.floor()/2:
 		j.unwatch(subject.JA4)
 	case level >= j.floor() && !j.inquiries.cover(&subject) && j.docket.covering(&subject) == nil && len(j.inquiries.open) < maxQuestions:
-		// The watch hides the tool from every other policy of its step, so it is the question itself.
+		// The edges are challenging it already, so the watch is the question.
 		j.inquiries.open = append(j.inquiries.open, &inquiry{policy: w.policy, openedAt: j.clock, violent: true, level: level})
 		j.stats.Questions++
 	}
