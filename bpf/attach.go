@@ -19,6 +19,9 @@ const (
 	Disabled Mode = "disabled"
 )
 
+// ErrInterface marks a failure that lies with the interface, and may pass.
+var ErrInterface = errors.New("the interface cannot take the filter")
+
 // hook is what is attached to an interface.
 type hook struct {
 	index   int
@@ -31,11 +34,11 @@ func hookOf(device string) (hook, error) {
 
 	found, err := netlink.LinkByName(device)
 	if err != nil {
-		return hook{}, fmt.Errorf("find the interface %q: %w", device, err)
+		return hook{}, fmt.Errorf("%w: %s: %w", ErrInterface, device, err)
 	}
 	attrs := found.Attrs()
 	if attrs.EncapType != "ether" && attrs.EncapType != "loopback" {
-		return hook{}, fmt.Errorf("%s carries no Ethernet frames", device)
+		return hook{}, fmt.Errorf("%w: %s carries no Ethernet frames", ErrInterface, device)
 	}
 	current := hook{index: attrs.Index, mode: Disabled}
 	if attrs.Xdp != nil && attrs.Xdp.Attached {
@@ -47,17 +50,24 @@ func hookOf(device string) (hook, error) {
 	return current, nil
 }
 
+// freeHook returns the interface's hook if that is empty or holds a predecessor.
+func (f *Filter) freeHook() (hook, error) {
+	current, err := hookOf(f.device)
+	if err == nil && f.link == nil && current.mode != Disabled {
+		err = fmt.Errorf("%w: %s runs another XDP program (id %d), which Seawall will not displace", ErrInterface, f.device, current.program)
+	}
+	return current, err
+}
+
 // Attach puts the filter on its interface in the first of the modes that works, and pins it.
 // A predecessor is replaced between one packet and the next. Any other program is left alone.
 // In a mode after the first, passedOver says what was wrong with those before.
 func (f *Filter) Attach(modes ...Mode) (mode Mode, passedOver, err error) {
-	current, err := hookOf(f.device)
+	current, err := f.freeHook()
 	if err != nil {
 		return Disabled, nil, err
 	}
 	switch {
-	case f.link == nil && current.mode != Disabled:
-		return Disabled, nil, fmt.Errorf("%s already runs another XDP program (id %d), which Seawall will not displace", f.device, current.program)
 	case f.link != nil && slices.Contains(modes, current.mode):
 		if err := f.link.Update(f.program); err != nil {
 			return Disabled, nil, fmt.Errorf("replace the program on %s: %w", f.device, err)

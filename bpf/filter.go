@@ -83,6 +83,9 @@ func Load(opts Options) (_ *Filter, err error) {
 		return nil, err
 	}
 	defer closeAll(inherited)
+	if _, err := f.freeHook(); err != nil {
+		return nil, err
+	}
 
 	if f.objects, err = loadCollection(spec, inherited); err != nil {
 		return nil, explainLoad(err)

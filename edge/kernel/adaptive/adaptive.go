@@ -1,0 +1,99 @@
+// Package adaptive learns a site's ordinary SYN rate and says when to be in defence mode.
+// It does no I/O and reads no clock: it is given one sample each Interval.
+package adaptive
+
+import (
+	"math"
+	"time"
+)
+
+// Interval is the time between samples.
+const Interval = 100 * time.Millisecond
+
+// Counts of samples.
+const (
+	warmUp  = int(30 * time.Second / Interval)
+	memory  = int(30 * time.Minute / Interval)
+	toEnter = 3                                // in a row, so that one burst of visitors is no attack
+	toLeave = int(10 * time.Second / Interval) // in a row, so that a pulsing flood finds the defence up
+	// A sample is learned only once this many have followed it with no attack declared,
+	// which keeps a flood's first moments out of the baseline.
+	quarantine = int(2 * time.Second / Interval)
+)
+
+// Tuning sets the threshold: mean + Sigmas × deviation, and at least Floor.
+type Tuning struct {
+	Sigmas float64
+	Floor  float64 // SYNs a second
+}
+
+// State is what a Baseline has learned and decided. Rates are SYNs a second.
+type State struct {
+	Defending bool    `json:"defending"`
+	WarmedUp  bool    `json:"warmed_up"`
+	Rate      float64 `json:"rate"`
+	Mean      float64 `json:"mean"`
+	Deviation float64 `json:"deviation"`
+	Threshold float64 `json:"threshold"`
+}
+
+// Learned is the part of a Baseline that is worth keeping over a restart, which may come in mid-attack.
+type Learned struct {
+	Samples  int     `json:"samples"`
+	Mean     float64 `json:"mean"`
+	Variance float64 `json:"variance"`
+}
+
+// Baseline is ready to use as its zero value.
+type Baseline struct {
+	Learned
+
+	waiting   []float64
+	defending bool
+	streak    int // of samples that argue for the other mode
+}
+
+// Observe takes the next sample.
+func (b *Baseline) Observe(rate float64, tuning Tuning) State {
+	deviation := math.Sqrt(b.Variance)
+	state := State{
+		WarmedUp: b.Samples >= warmUp, Rate: rate, Mean: b.Mean, Deviation: deviation,
+		Threshold: max(b.Mean+tuning.Sigmas*deviation, tuning.Floor),
+	}
+
+	switch {
+	case b.defending:
+		// The way out lies halfway back to the mean.
+		b.count(rate <= (b.Mean+state.Threshold)/2, toLeave)
+	case state.WarmedUp:
+		b.waiting = append(b.waiting, min(rate, state.Threshold))
+		b.count(rate > state.Threshold, toEnter)
+	default:
+		b.learn(rate)
+	}
+	if len(b.waiting) > quarantine {
+		b.learn(b.waiting[0])
+		b.waiting = append(b.waiting[:0], b.waiting[1:]...)
+	}
+	state.Defending = b.defending
+	return state
+}
+
+func (b *Baseline) count(arguesForChange bool, needed int) {
+	if !arguesForChange {
+		b.streak = 0
+		return
+	}
+	if b.streak++; b.streak == needed {
+		b.defending, b.streak, b.waiting = !b.defending, 0, b.waiting[:0]
+	}
+}
+
+// learn is Welford's update. Once the count stops at memory, old
+// samples fade exponentially, and the baseline follows the time of day.
+func (b *Baseline) learn(rate float64) {
+	b.Samples = min(b.Samples+1, memory)
+	before := rate - b.Mean
+	b.Mean += before / float64(b.Samples)
+	b.Variance += (before*(rate-b.Mean) - b.Variance) / float64(b.Samples)
+}

@@ -1,0 +1,140 @@
+package kernel
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/seawall-project/seawall/edge/state"
+	"github.com/seawall-project/seawall/pkg/httpapi"
+	"github.com/seawall-project/seawall/pkg/policy"
+)
+
+const (
+	defaultTTL    = 10 * time.Minute
+	longestTTL    = 10 * 365 * 24 * time.Hour
+	defaultReason = "manual"
+	longestReason = 256
+)
+
+// entryBody is what both lists take.
+type entryBody struct {
+	IP     string `json:"ip"`
+	Reason string `json:"reason"`
+	Force  bool   `json:"force"`
+}
+
+// listItem has zero lifetimes for an entry that does not expire.
+type listItem struct {
+	IP          netip.Prefix `json:"ip"`
+	Reason      string       `json:"reason"`
+	TTL         int64        `json:"ttl_ms"`
+	RemainingMS int64        `json:"remaining_ms"`
+}
+
+func (l *Layer) getList(list policy.Action) httpapi.Handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		most, err := httpapi.Count(r, "max", 1024, state.MaxLocal)
+		if err != nil {
+			return err
+		}
+		items, now := []listItem{}, l.lists.store.Now()
+		for _, entry := range l.lists.store.Locals(most, isOn(list)) {
+			item := listItem{IP: entry.Subject.IP, Reason: entry.Reason}
+			if !entry.Expires.IsZero() {
+				item.TTL, item.RemainingMS = entry.Expires.Sub(entry.Created).Milliseconds(), entry.Expires.Sub(now).Milliseconds()
+			}
+			items = append(items, item)
+		}
+		total := int64(len(items))
+		if len(items) == most {
+			total = l.lists.size(list).Load()
+		}
+		return httpapi.Reply(w, http.StatusOK, map[string]any{"count": len(items), "total": total, "items": items})
+	}
+}
+
+func (l *Layer) postBlacklist(w http.ResponseWriter, r *http.Request) error {
+	var body struct {
+		entryBody
+		TTL *int64 `json:"ttl_ms"`
+	}
+	if err := httpapi.Decode(r, &body); err != nil {
+		return err
+	}
+	ttl := *cmp.Or(body.TTL, new(defaultTTL.Milliseconds()))
+	if ttl < 1 || ttl > longestTTL.Milliseconds() {
+		return httpapi.BadRequest("ttl_ms: %d is not a lifetime from 1 to %d milliseconds", ttl, longestTTL.Milliseconds())
+	}
+	entry, err := l.add(policy.Block, body.entryBody, time.Duration(ttl)*time.Millisecond)
+	if err != nil {
+		return err
+	}
+	return httpapi.Reply(w, http.StatusOK, map[string]any{"ok": true, "ip": entry.Subject.IP, "ttl_ms": ttl, "reason": entry.Reason})
+}
+
+func (l *Layer) postWhitelist(w http.ResponseWriter, r *http.Request) error {
+	var body entryBody
+	if err := httpapi.Decode(r, &body); err != nil {
+		return err
+	}
+	entry, err := l.add(policy.Allow, body, 0)
+	if err != nil {
+		return err
+	}
+	return httpapi.Reply(w, http.StatusOK, map[string]any{"ok": true, "ip": entry.Subject.IP})
+}
+
+// add returns once the kernel has the entry. A ttl of zero is for ever.
+func (l *Layer) add(list policy.Action, body entryBody, ttl time.Duration) (policy.Policy, error) {
+	entry := policy.Policy{Action: list, Source: policy.EdgeList, Created: l.lists.store.Now(), Reason: cmp.Or(body.Reason, defaultReason)}
+	if ttl > 0 {
+		entry.Expires = entry.Created.Add(ttl)
+	}
+	var err error
+	if entry.Subject.IP, err = parseIP(body.IP); err != nil {
+		return entry, err
+	}
+	if len(entry.Reason) > longestReason {
+		return entry, httpapi.BadRequest("reason: %d bytes is too long: the most is %d", len(entry.Reason), longestReason)
+	}
+	if err := l.lists.store.Settings().Protected.CheckTyped(&entry, body.Force); err != nil {
+		return entry, httpapi.BadRequest("ip: %v", err)
+	}
+	if _, err = l.lists.replace(list, entry.Subject.IP, entry); errors.Is(err, state.ErrFull) {
+		return entry, httpapi.Errorf(http.StatusInsufficientStorage, "%v", err)
+	}
+	l.enforcer.catchUp()
+	return entry, err
+}
+
+func (l *Layer) deleteFrom(list policy.Action) httpapi.Handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		var body struct {
+			IP string `json:"ip"`
+		}
+		if err := httpapi.Decode(r, &body); err != nil {
+			return err
+		}
+		prefix, err := parseIP(body.IP)
+		if err != nil {
+			return err
+		}
+		removed, err := l.lists.replace(list, prefix)
+		if err != nil {
+			return err
+		}
+		l.enforcer.catchUp()
+		return httpapi.Reply(w, http.StatusOK, map[string]any{"ok": true, "removed": removed, "ip": prefix})
+	}
+}
+
+func parseIP(text string) (netip.Prefix, error) {
+	prefix, err := policy.ParseRange(text)
+	if err != nil {
+		return prefix, httpapi.BadRequest("ip: %v", err)
+	}
+	return prefix, nil
+}

@@ -1,0 +1,188 @@
+package firewall
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"golang.org/x/sys/unix"
+
+	"github.com/seawall-project/seawall/bpf"
+	"github.com/seawall-project/seawall/edge/kernel/plan"
+)
+
+const tablePrefix = "seawall_"
+
+// Table is the nftables table of one interface. It is not safe for concurrent use.
+type Table struct {
+	device string
+	ports  []uint16
+	bypass bool
+
+	table       *nftables.Table
+	entry       *nftables.Chain
+	passes      *nftables.Chain
+	bans        *nftables.Chain
+	guardedPort *nftables.Set
+	sets        map[setID]*rangeSet
+}
+
+func describe(device string) *Table {
+	table := &nftables.Table{Family: nftables.TableFamilyINet, Name: tablePrefix + device}
+	return &Table{
+		device: device,
+		table:  table,
+		// Before connection tracking, so that a banned flood cannot fill that.
+		entry: &nftables.Chain{
+			Table: table, Name: "prerouting", Type: nftables.ChainTypeFilter,
+			Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityRaw,
+		},
+		passes:      &nftables.Chain{Table: table, Name: "whitelist"},
+		bans:        &nftables.Chain{Table: table, Name: "blacklist"},
+		guardedPort: &nftables.Set{Table: table, Name: "guarded_ports", KeyType: nftables.TypeInetService},
+		sets:        make(map[setID]*rangeSet),
+	}
+}
+
+// Open makes the interface's table, or takes it over with its entries. With bypass, it drops nothing.
+func Open(device string, ports []uint16, bypass bool) (*Table, error) {
+	t := describe(device)
+	return t, t.Configure(ports, bypass)
+}
+
+// Configure writes the rules afresh, in one transaction, and so also repairs a table that was flushed.
+func (t *Table) Configure(ports []uint16, bypass bool) error {
+	t.ports, t.bypass = ports, bypass
+	return connect("write the nftables rules", func(conn *nftables.Conn) error {
+		conn.AddTable(t.table)
+		if err := conn.Flush(); err != nil {
+			return err
+		}
+		if err := t.findSets(conn); err != nil {
+			return err
+		}
+		for _, chain := range []*nftables.Chain{t.passes, t.bans, t.entry} {
+			conn.AddChain(chain)
+			conn.FlushChain(chain)
+		}
+		if err := t.writePorts(conn); err != nil {
+			return err
+		}
+		for _, rule := range t.entryRules() {
+			conn.AddRule(&nftables.Rule{Table: t.table, Chain: t.entry, Exprs: rule})
+		}
+		for _, set := range t.sets {
+			conn.AddRule(t.ruleFor(set))
+		}
+		return conn.Flush()
+	})
+}
+
+func (t *Table) findSets(conn *nftables.Conn) error {
+	found, err := conn.GetSets(t.table)
+	if err != nil {
+		return err
+	}
+	known := t.sets
+	t.sets = make(map[setID]*rangeSet)
+	for _, each := range found {
+		if id, ok := parseSetName(each.Name); ok {
+			if t.sets[id] = known[id]; known[id] == nil {
+				t.sets[id] = newRangeSet(t.table, id)
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Table) writePorts(conn *nftables.Conn) error {
+	if err := conn.AddSet(t.guardedPort, nil); err != nil {
+		return err
+	}
+	conn.FlushSet(t.guardedPort)
+	if len(t.ports) == 0 {
+		return nil
+	}
+	elements := make([]nftables.SetElement, len(t.ports))
+	for i, port := range t.ports {
+		elements[i].Key = binary.BigEndian.AppendUint16(nil, port)
+	}
+	return conn.SetAddElements(t.guardedPort, elements)
+}
+
+// Dropped returns a count that moves whenever a ban drops a packet. Configure resets it.
+func (t *Table) Dropped() (packets uint64, err error) {
+	err = connect("read the nftables counters", func(conn *nftables.Conn) error {
+		rules, err := conn.GetRules(t.table, t.bans)
+		for _, rule := range rules {
+			for _, step := range rule.Exprs {
+				if counter, ok := step.(*expr.Counter); ok {
+					packets += counter.Packets
+				}
+			}
+		}
+		return err
+	})
+	return packets, err
+}
+
+// Blacklist returns the ranges whose packets are dropped.
+func (t *Table) Blacklist() plan.Table { return list{t, []kind{banAllPorts, banGuardedPorts}} }
+
+// Whitelist returns the ranges that no ban covers.
+func (t *Table) Whitelist() plan.Table { return list{t, []kind{pass}} }
+
+// connect uses a new socket each time, since a failed transaction leaves replies unread.
+func connect(what string, work func(*nftables.Conn) error) error {
+	conn, err := nftables.New(nftables.AsLasting())
+	if err == nil {
+		err = errors.Join(work(conn), conn.CloseLasting())
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", what, err)
+	}
+	return nil
+}
+
+// Interfaces lists the interfaces that have a table.
+func Interfaces() (devices []string, err error) {
+	err = connect("list the nftables tables", func(conn *nftables.Conn) error {
+		tables, err := conn.ListTablesOfFamily(nftables.TableFamilyINet)
+		for _, table := range tables {
+			if device, ours := strings.CutPrefix(table.Name, tablePrefix); ours {
+				devices = append(devices, device)
+			}
+		}
+		return err
+	})
+	if errors.Is(err, unix.EPROTONOSUPPORT) || errors.Is(err, unix.EINVAL) {
+		return nil, nil // a kernel without nftables
+	}
+	return devices, err
+}
+
+// CountBans counts the live bans in an interface's table, and changes nothing.
+func CountBans(device string) (bans int, err error) {
+	t := describe(device)
+	if err := connect("list the nftables sets", t.findSets); err != nil {
+		return 0, err
+	}
+	err = t.Blacklist().Walk(func(bpf.Entry) { bans++ })
+	return bans, err
+}
+
+// Remove deletes an interface's table, and reports whether there was one.
+func Remove(device string) (bool, error) {
+	devices, err := Interfaces()
+	if !slices.Contains(devices, device) {
+		return false, err
+	}
+	return true, connect("delete the nftables table", func(conn *nftables.Conn) error {
+		conn.DelTable(describe(device).table)
+		return conn.Flush()
+	})
+}

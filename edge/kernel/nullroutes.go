@@ -1,0 +1,79 @@
+package kernel
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/seawall-project/seawall/bpf"
+	"github.com/seawall-project/seawall/edge/kernel/nullroute"
+	"github.com/seawall-project/seawall/edge/kernel/plan"
+)
+
+// routes keeps a null route for each ban that may have one. A nil one does nothing.
+type routes struct {
+	config *NullRoutes
+	mirror *plan.Mirror
+	// A route has no expiry, and with no center nobody removes an expired policy, so that is done here.
+	until     map[netip.Prefix]bpf.Deadline
+	nextSweep time.Time
+}
+
+var route = plan.Item{AllPorts: bpf.Never}
+
+func newRoutes(config *NullRoutes) *routes {
+	return &routes{
+		config: config,
+		mirror: plan.NewMirror(nullroute.Table(config.Table), config.Max),
+		until:  make(map[netip.Prefix]bpf.Deadline),
+	}
+}
+
+// choose turns bans into wishes for routes. A router makes no exceptions,
+// so a range that holds an allowed or protected address gets none.
+func (r *routes) choose(bans plan.Items, p *plan.Plan) plan.Items {
+	chosen := plan.Items{}
+	for prefix, ban := range bans {
+		widest := r.config.WidestIPv6
+		if prefix.Addr().Is4() {
+			widest = r.config.WidestIPv4
+		}
+		if _, had := r.until[prefix]; ban.Until() > 0 && prefix.Bits() >= widest && !p.Spares(prefix) {
+			chosen[prefix], r.until[prefix] = route, ban.Until()
+		} else if had {
+			chosen[prefix] = plan.Item{}
+			delete(r.until, prefix)
+		}
+	}
+	return chosen
+}
+
+func (r *routes) apply(bans plan.Items, p *plan.Plan) error {
+	if r == nil {
+		return nil
+	}
+	return r.mirror.Apply(r.choose(bans, p))
+}
+
+// reconcile with no bans withdraws every route.
+func (r *routes) reconcile(bans plan.Items, p *plan.Plan) error {
+	if r == nil {
+		return nil
+	}
+	clear(r.until)
+	return r.mirror.Reconcile(r.choose(bans, p))
+}
+
+func (r *routes) expire(now time.Time) error {
+	if r == nil || now.Before(r.nextSweep) {
+		return nil
+	}
+	r.nextSweep = now.Add(time.Second)
+	expired, deadline := plan.Items{}, bpf.DeadlineAt(now)
+	for prefix, until := range r.until {
+		if until <= deadline {
+			expired[prefix] = plan.Item{}
+			delete(r.until, prefix)
+		}
+	}
+	return r.mirror.Apply(expired)
+}
