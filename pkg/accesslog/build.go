@@ -101,7 +101,10 @@ func (p *parser) buildRequest(e *Entry) error {
 	method, target, ok := splitRequest(p.plain(fieldTarget))
 	if method == nil && f.has(fieldMethod) {
 		method = f.text(fieldMethod)
-		ok = ok && isMethod(method) || string(method) == "CONNECT"
+		ok = isMethod(method) && len(target) > 0
+	}
+	if f.dialect == dialectNative {
+		ok = len(target) > 0 // whatever an edge reported was a request
 	}
 	if !ok {
 		return errNoRequest
@@ -191,7 +194,7 @@ func (p *parser) host(text []byte) string {
 func (p *parser) buildClient(e *Entry) error {
 	f := &p.fields
 	p.namedClient = false
-	text, hops := f.text(fieldPeer), f.text(fieldForwardedFor)
+	text, hops := f.text(fieldPeer), p.header(fieldForwardedFor)
 	peer, ok := parseAddress(text)
 	if !ok && bytes.IndexByte(text, ',') >= 0 {
 		hops = text // an X-Forwarded-For under the client's name
@@ -317,6 +320,9 @@ func (p *parser) plain(which field) []byte {
 // header is plain for a header's value, which the W3C formats escape though they leave a target alone.
 func (p *parser) header(which field) []byte {
 	text := p.plain(which)
+	if text == nil {
+		return nil
+	}
 	switch p.fields.dialect.escaping {
 	case escapePercent:
 		// Older CloudFront logs escape twice. Unescaping never overtakes what it reads.

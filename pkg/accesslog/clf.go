@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"bytes"
+	"slices"
 	"time"
 )
 
@@ -143,19 +144,20 @@ func (f *fields) readTail(words []word) {
 		case w.quoted && isAddressList(text) && !isUpstream(text):
 			f.set(fieldForwardedFor, text)
 		case !w.quoted && i == 0 && isAddress(text) && !isUpstream(text):
-			f.set(fieldForwardedFor, lastOfList(words))
+			f.set(fieldForwardedFor, unquotedList(words))
 		case isHostName(text):
 			f.set(fieldHost, text)
 		}
 	}
 }
 
-// lastOfList returns the last hop of an X-Forwarded-For that was logged without quotes.
-func lastOfList(words []word) []byte {
-	for len(words) > 1 && hasSuffix(words[0].text, ",") {
-		words = words[1:]
+// unquotedList returns an X-Forwarded-For that was logged without quotes, and so is several words.
+func unquotedList(words []word) []byte {
+	hops := [][]byte{words[0].text}
+	for len(hops) < len(words) && hasSuffix(hops[len(hops)-1], ",") {
+		hops = append(hops, words[len(hops)].text)
 	}
-	return words[0].text
+	return joined(hops)
 }
 
 // isUpstream tells $upstream_addr, which always has a port, from an X-Forwarded-For.
@@ -191,34 +193,49 @@ func (f *fields) readClient(text []byte) {
 		return
 	}
 	f.set(fieldPeer, bareClient(words[at]))
-	first := at
+	// An X-Forwarded-For may stand in place of the peer, before it or after it.
+	last, first := at, at
+	if at > 0 && bytes.IndexByte(words[at], ',') < 0 && !hasSuffix(words[at-1], ",") && isHop(words[at-1]) {
+		last, first = at-1, at-1
+	}
 	for first > 0 && hasSuffix(words[first-1], ",") {
 		first--
 	}
-	// Slices of one array differ in capacity by the distance between their starts.
-	list := words[first][:cap(words[first])-cap(words[at])+len(words[at])]
-	if bytes.IndexByte(list, ',') >= 0 {
-		f.set(fieldForwardedFor, bytes.Trim(list, `"()`))
+	if list := joined(words[first : last+1]); last < at || bytes.IndexByte(list, ',') >= 0 {
+		f.set(fieldForwardedFor, list)
+	}
+	if standard := len(words) - 2; at+1 < standard && string(words[at+1]) != "-" && isHop(words[standard-1]) {
+		f.set(fieldForwardedFor, joined(words[at+1:standard]))
 	}
 	if first > 0 && isHostName(words[first-1]) {
 		f.set(fieldHost, words[first-1])
-	}
-	for _, w := range words[at+1 : max(at+1, len(words)-1)] {
-		if list := bytes.Trim(w, `"(),`); at+3 < len(words) && isAddressList(list) && string(words[at+1]) != "-" {
-			f.set(fieldForwardedFor, list)
-		}
 	}
 	if at+3 == len(words) && isHostName(words[at+1]) {
 		f.set(fieldHost, words[at+1]) // lighttpd logs it in place of the ident
 	}
 }
 
+// isHop reports whether a word could end an X-Forwarded-For.
+func isHop(w []byte) bool {
+	list := bytes.Trim(w, `"()`)
+	return isAddressList(list) && !isUpstream(list)
+}
+
+// joined returns words as one text, without quotes.
+func joined(words [][]byte) []byte {
+	text := words[0]
+	if len(words) > 1 {
+		text = bytes.Join(words, []byte(" "))
+	}
+	return bytes.Trim(text, `"()`)
+}
+
 // clientIndex prefers the first address that an empty ident follows, since nothing before it is a visitor's.
 func clientIndex(words [][]byte) int {
 	for i := 1; i < len(words); i++ {
 		if string(words[i]) == "-" && isAddress(bareClient(words[i-1])) {
-			if i > 1 && hasPrefix(words[i-1], "(") && isAddress(words[i-2]) {
-				return i - 2
+			if list := slices.IndexFunc(words[:i], opensList); list > 0 && isAddress(words[list-1]) {
+				return list - 1 // peer (xff) - -
 			}
 			return i - 1
 		}
@@ -235,11 +252,10 @@ func clientIndex(words [][]byte) int {
 			return i
 		}
 	}
-	if standard == 0 {
-		return 0
-	}
-	return -1
+	return max(standard, -1)
 }
+
+func opensList(w []byte) bool { return hasPrefix(w, "(") }
 
 // bareClient strips a word of quotes, of earlier hops, and of the file name that grep puts first.
 func bareClient(w []byte) []byte {

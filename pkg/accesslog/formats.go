@@ -77,7 +77,7 @@ func (p *parser) parseBare(line []byte, e *Entry) error {
 		}
 		return p.build(e)
 	}
-	if hasPrefix(line, "{") {
+	if hasPrefix(line, "{") || hasPrefix(line, "[{") {
 		if !p.parseJSON(line) {
 			return errBrokenJSON
 		}

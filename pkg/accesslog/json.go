@@ -48,7 +48,8 @@ func (p *parser) parseJSON(line []byte) bool {
 	f, s := &p.fields, &p.json
 	f.reset(dialectJSON)
 	s.text, s.fields, s.seen = line, f, 0
-	if s.object(start+1, "", 0) < 0 {
+	// It may be an element of an array, but a line with a second one would lose it.
+	if end := s.object(start+1, "", 0); end < 0 || len(bytes.Trim(line[end:], ",] \t")) > 0 {
 		return false
 	}
 	if f.dialect == dialectJSON && f.has(fieldTime) && f.values[fieldTime].unit == time.Millisecond {

@@ -82,10 +82,15 @@ func (p *timeParser) parse(text []byte, unit time.Duration) (moment, bool) {
 }
 
 // parseEpoch tells seconds, milliseconds, microseconds and nanoseconds apart by
-// size: from 2004 to 2200 their ranges do not overlap. A smaller number is a
-// time only if it is known to be in milliseconds, as in a made-up native log.
+// size: from 1980 to 2200 their ranges do not overlap. A count that should be
+// in milliseconds may also be small, as in a made-up log; it is taken for
+// seconds only if that puts it after 2003.
 func parseEpoch(text []byte, unit time.Duration) (moment, bool) {
-	const firstSecond, lastSecond = 1 << 30, lastMoment / 1000
+	const lastSecond = lastMoment / 1000
+	firstSecond := 315532800.0
+	if unit == time.Millisecond {
+		firstSecond = 1 << 30
+	}
 	x, ok := parseNumber(text)
 	if !ok {
 		return moment{}, false

@@ -17,7 +17,7 @@ var terms = []struct {
 	{fieldPeer, 0, `client_ip remote_addr remote_ip ClientHost ClientAddr client_address c-ip
 		downstream_remote_address downstream_remote_address_without_port downstream_direct_remote_address
 		remote_address source_ip source_address src_ip remote_host the_real_ip realip_remote_addr
-		proxy_protocol_addr network_client_ip ip_address ip client remote src addr`},
+		proxy_protocol_addr network_client_ip client_addr peer_addr user_ip visitor_ip ip_address ip_addr ip client remote src addr`},
 	{fieldForwardedFor, 0, `http_x_forwarded_for header_x_forwarded_for x_forwarded_for request_X-Forwarded-For
 		cs(X-Forwarded-For) proxy_add_x_forwarded_for full_x_forwarded_for x_forward_for forwarded_for xff http_xff
 		http_cf_connecting_ip header_cf_connecting_ip request_Cf-Connecting-Ip cf_connecting_ip
@@ -26,7 +26,7 @@ var terms = []struct {
 	{fieldStart, 0, `StartUTC StartLocal EdgeStartTimestamp start_time request_creation_time accept_date`},
 	{fieldTime, time.Millisecond, `ts`},
 	{fieldTime, 0, `msec timestamp(ms) EdgeEndTimestamp time_iso8601 time_local timestamp time datetime
-		time_iso local_time event_time log_time access_time`},
+		time_iso local_time event_time log_time access_time time_msec request_timestamp`},
 	{fieldDate, 0, `date`},
 
 	{fieldMethod, 0, `method request_method ClientRequestMethod cs-method http_method verb`},
@@ -75,7 +75,7 @@ var terms = []struct {
 
 // giveaways lists the JSON keys by which a program is known.
 var giveaways = map[*dialect]string{
-	dialectCaddy:          `resp_headers common_log`,
+	dialectCaddy:          `resp_headers common_log logger`,
 	dialectEnvoyJSON:      `response_flags upstream_cluster downstream_remote_address upstream_service_time`,
 	dialectTraefikJSON:    `DownstreamStatus StartUTC StartLocal`,
 	dialectCloudflare:     `EdgeStartTimestamp EdgeEndTimestamp ClientRequestURI`,

@@ -19,7 +19,10 @@ var usualColumns = []*columns{
 		cs(User-Agent) cs-uri-query cs(Cookie) x-edge-result-type x-edge-request-id x-host-header cs-protocol cs-bytes
 		time-taken x-forwarded-for ssl-protocol ssl-cipher x-edge-response-result-type cs-protocol-version fle-status
 		fle-encrypted-fields c-port time-to-first-byte x-edge-detailed-result-type sc-content-type`)),
-	// IIS 8.5 and later, then IIS 7.
+	// IIS with every field, then the defaults since version 8.5, and before.
+	parseColumns([]byte(`date time s-sitename s-computername s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username
+		c-ip cs-version cs(User-Agent) cs(Cookie) cs(Referer) cs-host sc-status sc-substatus sc-win32-status sc-bytes
+		cs-bytes time-taken`)),
 	parseColumns([]byte(`date time s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip cs(User-Agent)
 		cs(Referer) sc-status sc-substatus sc-win32-status time-taken`)),
 	parseColumns([]byte(`date time s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip cs(User-Agent)
@@ -71,12 +74,14 @@ func (p *parser) parseW3C(line []byte) bool {
 	if p.columns != nil {
 		// A line that is short or long has its values in the wrong columns, unless tabs keep them apart.
 		fits := len(words) == len(p.columns.meanings) || tabbed && len(words) > 1
-		return fits && p.fields.readColumns(p.columns, words)
+		if fits && p.fields.readColumns(p.columns, words) {
+			return true
+		}
 	}
 	for _, c := range usualColumns {
 		fits := len(words) == len(c.meanings)
 		if c.dialect == dialectCloudFront {
-			fits = tabbed // it has gained columns over the years
+			fits = len(words) > 2 && startsLike(words[2].text, "AAA0") // it has gained columns over the years
 		}
 		if fits && p.fields.readColumns(c, words) && isStatus(p.fields.text(fieldStatus)) {
 			return true
