@@ -1,0 +1,139 @@
+// Package replay is "seawall replay": it runs access logs through the live
+// detector and gate on the logs' own clock, and reports what they would have done.
+package replay
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/seawall-project/seawall/cmd/seawall/cli"
+	"github.com/seawall-project/seawall/pkg/accesslog"
+	"github.com/seawall-project/seawall/pkg/clientip"
+	"github.com/seawall-project/seawall/pkg/rules"
+)
+
+// Command is the command line of "seawall replay".
+type Command struct {
+	Rules     string   `placeholder:"FILE" help:"Rules to replay under. Without them: detection on, no route limits."`
+	Verdicts  string   `placeholder:"OUT" help:"Write one word for each line of a single LOG: pass, challenge, limit, block or skip."`
+	JSON      bool     `help:"Print the result as JSON, with every decision."`
+	Trust     []string `placeholder:"CIDR" help:"Proxies in front of the server that wrote the logs. Their X-Forwarded-For names the client."`
+	LogFormat string   `placeholder:"STRING" help:"An nginx log_format or Apache LogFormat, for a log that is not recognised unaided."`
+	Logs      []string `arg:"" name:"log" help:"Access logs or journals, plain or gzipped, merged by time. - is standard input."`
+}
+
+// Run replays the logs, and prints the report.
+func (c *Command) Run() error {
+	result, err := c.replay(os.Stdin, os.Stderr)
+	if err != nil {
+		return err
+	}
+	if !c.JSON {
+		return writeReport(os.Stdout, result)
+	}
+	for _, warning := range result.Warnings {
+		fmt.Fprintln(os.Stderr, "warning:", warning)
+	}
+	return cli.PrintJSON(result)
+}
+
+func (c *Command) replay(stdin, terminal *os.File) (*result, error) {
+	siteRules, _, err := rules.Load(c.Rules)
+	if err != nil {
+		return nil, cli.Invalid(err)
+	}
+	options, err := c.options()
+	if err != nil {
+		return nil, cli.Invalid(err)
+	}
+	in, err := openInputs(c.Logs, stdin)
+	if err != nil {
+		return nil, cli.Invalid(err)
+	}
+	defer in.close()
+	var verdicts *verdictFile
+	if c.Verdicts != "" {
+		if verdicts, err = createVerdictFile(c.Verdicts, in, c.Rules); err != nil {
+			return nil, cli.Invalid(err)
+		}
+		defer verdicts.abandon()
+	}
+
+	merger := accesslog.NewMerger(in.logs, options)
+	r := run{rules: siteRules, trust: options.Trust, tally: newTally(), verdicts: verdicts, progress: newProgress(terminal, in, merger)}
+	err = r.all(merger)
+	r.progress.clear()
+	if err != nil {
+		return nil, cli.Invalid(err)
+	}
+	logs := merger.Summaries()
+	if err := checkReadable(logs, options.Template != nil); err != nil {
+		return nil, cli.Invalid(err)
+	}
+	if verdicts != nil {
+		if err := verdicts.write(logs[0].Lines); err != nil {
+			return nil, err
+		}
+	}
+	return r.result(logs, merger.Moved()), nil
+}
+
+func (c *Command) options() (options accesslog.Options, err error) {
+	if options.Trust, err = clientip.ParseRanges(c.Trust...); err != nil {
+		return options, fmt.Errorf("--trust: %w", err)
+	}
+	if c.LogFormat != "" {
+		if options.Template, err = accesslog.ParseTemplate(c.LogFormat); err != nil {
+			return options, fmt.Errorf("--log-format: %w", err)
+		}
+	}
+	return options, nil
+}
+
+// A run feeds entries to the simulation, and keeps what comes back.
+type run struct {
+	rules    *rules.Rules
+	trust    clientip.Ranges
+	tally    *tally
+	verdicts *verdictFile // nil unless asked for
+	progress *progress
+
+	decisions []outcome
+	lacked    []string
+	restarts  int
+}
+
+// all replays each stretch of the logs through a cluster that starts afresh.
+func (r *run) all(merger *accesslog.Merger) error {
+	for {
+		if err := r.stretch(merger); err != nil {
+			return err
+		}
+		if !merger.NextStretch() {
+			return nil
+		}
+		r.restarts++
+	}
+}
+
+func (r *run) stretch(merger *accesslog.Merger) error {
+	sim := newSimulation(r.rules, r.trust)
+	for {
+		e, err := merger.Next()
+		if errors.Is(err, io.EOF) {
+			r.conclude(sim.finish())
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		verdict, covering := sim.judge(e)
+		r.tally.add(e, verdict, covering)
+		if r.verdicts != nil {
+			r.verdicts.set(e.Line, verdict)
+		}
+		r.progress.advance(e.Time)
+	}
+}
