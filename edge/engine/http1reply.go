@@ -64,15 +64,6 @@ func (r *http1Replier) Begin(status int, header exchange.Header, length int64) {
 	r.endHead(status)
 }
 
-func (r *http1Replier) Send(reply *exchange.Prebuilt, extra exchange.Header) {
-	r.out = appendDate(exchange.AppendHeader(append(r.out, reply.Head()...), extra))
-	r.endHead(reply.Status())
-	if exchange.BodyAllowed(r.x.Method, reply.Status()) {
-		r.out = append(r.out, reply.Body()...)
-	}
-	r.ended = r.Flush() == nil
-}
-
 // endHead settles whether the connection stays open, and tells the client.
 func (r *http1Replier) endHead(status int) {
 	if r.keepAlive && (r.conn.server.draining.Load() || r.abandonsBody(status)) {

@@ -3,7 +3,6 @@ package engine
 import (
 	"crypto/tls"
 	"errors"
-	"net/http"
 
 	"github.com/seawall-project/seawall/edge/exchange"
 	"github.com/seawall-project/seawall/edge/socket"
@@ -21,7 +20,7 @@ func tlsConfig(certificates Certificates) *tls.Config {
 	}
 }
 
-var wrongPort = exchange.NewPrebuilt(http.StatusBadRequest, faultHeader, []byte("this port speaks HTTPS\n"))
+const wrongPortReply = "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\nthis port speaks HTTPS\n"
 
 // handshake puts TLS over the connection, and returns the protocol that was agreed.
 func (c *conn) handshake(config *tls.Config) (protocol string, ok bool) {
@@ -46,8 +45,7 @@ func (c *conn) explainWrongPort(first byte) {
 	if first < 'A' || first > 'Z' {
 		return
 	}
-	reply := append([]byte(string(wrongPort.Head())+"Connection: close\r\n\r\n"), wrongPort.Body()...)
-	if _, err := c.sock.Write(reply); err == nil {
+	if _, err := c.sock.Write([]byte(wrongPortReply)); err == nil {
 		c.linger(lingerBrief)
 	}
 }

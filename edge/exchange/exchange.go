@@ -100,8 +100,7 @@ type Exchange struct {
 	// Reply is the way back to the client.
 	Reply Replier
 
-	extra Header
-	kept  []byte
+	kept []byte
 }
 
 // Body is a request's content. One goroutine may read it while another replies.
@@ -130,15 +129,13 @@ func (x *Exchange) Keep(text []byte) string {
 	return unsafe.String(unsafe.SliceData(x.kept[start:]), len(text)) //nolint:gosec // Not overwritten before Reset.
 }
 
-// Send answers with a prebuilt reply and a few fields that vary, without allocating.
-func (x *Exchange) Send(reply *Prebuilt, extra ...Field) {
-	x.extra = append(x.extra[:0], extra...)
-	x.Reply.Send(reply, x.extra)
-}
-
-// Respond answers with a whole reply that was made for this request.
+// Respond answers with a whole reply. On HTTP/1 a short one takes one write and no allocation.
 func (x *Exchange) Respond(status int, header Header, body []byte) {
-	respond(x.Reply, status, header, body)
+	x.Reply.Begin(status, header, int64(len(body)))
+	// A failed write means that the client has gone, which the engine knows already.
+	if _, err := x.Reply.Write(body); err == nil {
+		_ = x.Reply.End(nil)
+	}
 }
 
 // ErrBodyTooLarge is ReadBody's error for a body over the limit.

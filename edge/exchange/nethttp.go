@@ -173,11 +173,6 @@ func (s *stdReplier) End(trailer Header) error {
 	return err
 }
 
-func (s *stdReplier) Send(reply *Prebuilt, extra Header) {
-	s.add("", extra)
-	respond(s, reply.status, reply.header, reply.body)
-}
-
 func (s *stdReplier) Switch(Header) (Tunnel, error) { return nil, errors.ErrUnsupported }
 func (s *stdReplier) CloseConnection()              { s.w.Header().Set("Connection", "close") }
 func (s *stdReplier) Gone() bool                    { return s.r.Context().Err() != nil }

@@ -3,12 +3,11 @@ package exchange
 import (
 	"io"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 )
 
-// Replier is an engine's way back to the client. A reply is either one Send, one
+// Replier is an engine's way back to the client. A reply is either one
 // Switch, or Begin, any Writes and End; any Informs come first. A reply that was
 // begun and not ended reaches the client visibly cut short.
 //
@@ -27,8 +26,6 @@ type Replier interface {
 	Flush() error
 	// End completes the reply. A trailer needs UnknownLength, and HTTP/1.1 or later.
 	End(trailer Header) error
-	// Send is a whole reply. Handlers call Exchange.Send.
-	Send(reply *Prebuilt, extra Header)
 	// Switch sends 101 with "Connection: Upgrade" and yields the connection until
 	// the handler returns. Only HTTP/1.1 can; others return errors.ErrUnsupported.
 	Switch(header Header) (Tunnel, error)
@@ -50,39 +47,6 @@ type Tunnel interface {
 func BodyAllowed(method string, status int) bool {
 	return method != http.MethodHead && status >= http.StatusOK &&
 		status != http.StatusNoContent && status != http.StatusNotModified
-}
-
-// Prebuilt is a reply that is serialised once and sent many times. It never changes.
-type Prebuilt struct {
-	status int
-	header Header
-	body   []byte
-	head   []byte
-}
-
-// NewPrebuilt builds a reply. The header must hold no Date.
-func NewPrebuilt(status int, header Header, body []byte) *Prebuilt {
-	p := &Prebuilt{status: status, header: slices.Clone(header), body: slices.Clone(body)}
-	p.head = AppendHeader(AppendStatusLine(nil, status), header)
-	p.head = AppendLength(p.head, status, int64(len(body)))
-	return p
-}
-
-// Status returns the reply's status code.
-func (p *Prebuilt) Status() int { return p.status }
-
-// Head returns the HTTP/1.1 status line and fields, without the blank line that ends them.
-func (p *Prebuilt) Head() []byte { return p.head }
-
-// Body returns the reply's content.
-func (p *Prebuilt) Body() []byte { return p.body }
-
-func respond(to Replier, status int, header Header, body []byte) {
-	to.Begin(status, header, int64(len(body)))
-	// A failed write means that the client has gone, which the engine knows already.
-	if _, err := to.Write(body); err == nil {
-		_ = to.End(nil)
-	}
 }
 
 // AppendStatusLine appends an HTTP/1.1 status line.

@@ -8,7 +8,10 @@ import (
 	"github.com/seawall-project/seawall/edge/exchange"
 )
 
-// Forwarding is what the edge tells the origin about a request. An empty value sends no field.
+const relayField = "Seawall-Relay"
+
+// Forwarding is what the edge tells the origin about a request. An empty value
+// sends no field; a client's fields of these names are dropped either way.
 type Forwarding struct {
 	RequestID string // X-Request-Id
 	// ForwardedFor is the peer's address. It ends X-Forwarded-For, after a trusted peer's own entries.
@@ -16,6 +19,7 @@ type Forwarding struct {
 	Proto        string // X-Forwarded-Proto
 	RealIP       string // X-Real-IP
 	JA4          string // Seawall-JA4
+	Relay        string // Seawall-Relay, which never comes back to a client
 	// TrustedPeer lets the peer's other Seawall-*, X-Forwarded-* and Forwarded fields through.
 	TrustedPeer bool
 	// ReplyHeader is added to the final reply. Set-Cookie aside, it replaces the origin's fields of the same names.
@@ -66,11 +70,12 @@ func (f *Forwarding) withheld(field exchange.Field) bool {
 		field.Name = strings.ReplaceAll(field.Name, "_", "-")
 	}
 	if field.Is("X-Request-Id") || field.Is("X-Real-IP") || field.Is("X-Forwarded-For") || field.Is("X-Forwarded-Proto") ||
+		field.Is("Seawall-JA4") || field.Is(relayField) ||
 		field.Is("Host") || field.Is("Content-Length") || field.Is("Transfer-Encoding") {
 		return true
 	}
 	if f.TrustedPeer {
-		return f.JA4 != "" && field.Is("Seawall-JA4")
+		return false
 	}
 	return hasPrefix(field, "Seawall-") || hasPrefix(field, "X-Forwarded-") || field.Is("Forwarded")
 }
@@ -139,6 +144,7 @@ func (f *Forwarding) appendFields(dst []byte, received exchange.Header) []byte {
 		{Name: "X-Real-IP", Value: f.RealIP},
 		{Name: "X-Request-Id", Value: f.RequestID},
 		{Name: "Seawall-JA4", Value: f.JA4},
+		{Name: relayField, Value: f.Relay},
 	} {
 		if field.Value != "" {
 			dst = exchange.AppendField(dst, field.Name, field.Value)
@@ -152,7 +158,8 @@ func (t *trip) replyHeader(added exchange.Header) exchange.Header {
 	t.hop.learn(t.reply.Header)
 	kept := t.reply.Header[:0]
 	for _, field := range t.reply.Header {
-		if _, replaced := added.Lookup(field.Name); !t.hop.has(field) && (!replaced || field.Is("Set-Cookie")) {
+		_, replaced := added.Lookup(field.Name)
+		if !t.hop.has(field) && !field.Is(relayField) && (!replaced || field.Is("Set-Cookie")) {
 			kept = append(kept, field)
 		}
 	}
