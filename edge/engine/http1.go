@@ -141,20 +141,23 @@ func (c *conn) finishRequest() bool {
 // requestBody is an exchange.Body.
 type requestBody struct {
 	http1.Body
-	conn        *conn
-	ended       atomic.Bool // for the replying goroutine, while another reads
-	interrupted bool
+	conn *conn
+	// For the replying goroutine, while another reads.
+	ended, failed atomic.Bool
+	interrupted   bool
 }
 
 func (b *requestBody) reset(c *conn, framing http1.Framing) {
 	b.Reset(c.session.in, framing)
 	b.conn, b.interrupted = c, false
 	b.ended.Store(false)
+	b.failed.Store(false)
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
 	n, err := b.Body.Read(p)
 	b.ended.Store(b.Ended())
+	b.failed.Store(err != nil && !b.Ended())
 	return n, err
 }
 

@@ -81,10 +81,11 @@ func (r *http1Replier) endHead(status int) {
 // abandonsBody reports whether the rest of the request's body may never come, or
 // is not worth reading. A success may begin while a long body is still being read.
 func (r *http1Replier) abandonsBody(status int) bool {
-	if r.x.Body == nil || r.conn.session.body.ended.Load() {
+	body := &r.conn.session.body
+	if r.x.Body == nil || body.ended.Load() {
 		return false
 	}
-	return r.x.ExpectsContinue() && !r.continued ||
+	return body.failed.Load() || r.x.ExpectsContinue() && !r.continued ||
 		status >= http.StatusMultipleChoices && r.x.ContentLength > maxDiscard
 }
 
