@@ -1,6 +1,7 @@
 package http1
 
 import (
+	"net/http"
 	"strconv"
 	"strings"
 
@@ -15,7 +16,7 @@ var (
 	errLength         = malformed("Content-Length is repeated or is not a number")
 	errLengthAndChunk = malformed("both Content-Length and Transfer-Encoding are present")
 	errCoding         = malformed("Transfer-Encoding is repeated, does not end in chunked, or came with HTTP/1.0")
-	errUnknownCoding  = &Error{501, "the only transfer coding supported is chunked"}
+	errUnknownCoding  = &Error{http.StatusNotImplemented, "the only transfer coding supported is chunked"}
 )
 
 var tokenBytes = func() (table [256]bool) {
@@ -92,6 +93,7 @@ type framingFields struct {
 	lengths, codings int
 	lengthsDiffer    bool
 	close, keepAlive bool
+	framingTrailer   bool // Trailer announces a field that frames the message
 }
 
 // take notes a field, and reports whether it is one that is not passed on in a Header.
@@ -109,6 +111,10 @@ func (g *framingFields) take(f exchange.Field) bool {
 	case f.Is("Connection"):
 		g.close = g.close || exchange.ListHas(f.Value, "close")
 		g.keepAlive = g.keepAlive || exchange.ListHas(f.Value, "keep-alive")
+	case f.Is("Trailer"):
+		for name := range strings.SplitSeq(f.Value, ",") {
+			g.framingTrailer = g.framingTrailer || framesMessage(exchange.Field{Name: exchange.TrimSpace(name)})
+		}
 	}
 	return false
 }
@@ -128,6 +134,9 @@ func (g *framingFields) framing(protocol exchange.Protocol) (Framing, error) {
 		}
 		if last != g.coding {
 			return Framing{}, errUnknownCoding
+		}
+		if g.framingTrailer {
+			return Framing{}, errTrailer
 		}
 		framing.Chunked = true
 	case g.lengths > 0:
