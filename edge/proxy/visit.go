@@ -14,16 +14,12 @@ import (
 	"github.com/seawall-project/seawall/edge/origin"
 	"github.com/seawall-project/seawall/edge/report"
 	"github.com/seawall-project/seawall/edge/requestid"
-	"github.com/seawall-project/seawall/pkg/policy"
 	"github.com/seawall-project/seawall/pkg/record"
 	"github.com/seawall-project/seawall/pkg/route"
 )
 
-const (
-	apiKeyHeader = "X-Api-Key" //nolint:gosec // A header's name.
-	// maxForeignID bounds a trusted proxy's X-Request-Id; a longer one is replaced.
-	maxForeignID = 256
-)
+// maxForeignID bounds a trusted proxy's X-Request-Id; a longer one is replaced.
+const maxForeignID = 256
 
 // A visit is what the proxy has worked out about one request. Its strings, like the
 // exchange's, are views that end with Serve. Visits are reused, so a request allocates nothing.
@@ -43,6 +39,7 @@ type visit struct {
 	relay     string // a sibling edge's valid signature of Record.ID
 
 	scratch []byte
+	apiKeys keyHasher
 }
 
 var visits = sync.Pool{New: func() any { return new(visit) }}
@@ -54,7 +51,7 @@ func beginVisit(x *exchange.Exchange, now time.Time) *visit {
 }
 
 func (v *visit) end() {
-	*v = visit{scratch: v.scratch}
+	*v = visit{scratch: v.scratch, apiKeys: v.apiKeys}
 	visits.Put(v)
 }
 
@@ -107,13 +104,12 @@ func isForeignToFingerprints(c rune) bool {
 func (p *Proxy) gatherFacts(v *visit) {
 	r := &v.request
 	r.Method, r.Headers, r.HeaderOrder = v.Method, &v.Header, v.HeaderOrder
-	r.Path = cut(route.Normalise(v.Target), record.MaxPath)
+	r.WholePath = route.Normalise(v.Target)
+	r.Path = cut(r.WholePath, record.MaxPath)
 	r.Host = cut(route.NormaliseHost(v.Host), record.MaxHost)
 	r.UserAgent = cut(v.Header.Get("User-Agent"), record.MaxUserAgent)
 	if key := v.Header.Get(apiKeyHeader); key != "" && p.config.APIKeySecret != nil {
-		if secret := p.config.APIKeySecret(); len(secret) > 0 {
-			r.APIKey = policy.HashAPIKey(secret, key)
-		}
+		r.APIKey = v.apiKeys.hash(p.config.APIKeySecret(), key)
 	}
 	r.Clearance = p.clearanceOf(v)
 	v.Record.Facts, v.Record.Method = r.Facts, cut(v.Method, record.MaxShortText)
@@ -154,6 +150,9 @@ func (p *Proxy) forwarding(v *visit) *origin.Forwarding {
 	}
 	if f.RequestID = v.foreignID; f.RequestID == "" {
 		f.RequestID = v.id
+	}
+	if f.Relay = v.relay; f.Relay == "" {
+		f.Relay = v.keep(requestid.AppendRelay(v.scratch, p.config.Keys, v.Record.ID, client, v.now))
 	}
 	return f
 }

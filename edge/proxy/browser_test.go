@@ -1,0 +1,152 @@
+package proxy_test
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	"github.com/seawall-project/seawall/edge/challenge"
+	"github.com/seawall-project/seawall/edge/page/pagetest"
+	"github.com/seawall-project/seawall/edge/proxy"
+	"github.com/seawall-project/seawall/pkg/policy"
+)
+
+func named(base string) string { return strings.Replace(base, "127.0.0.1", pagetest.Host, 1) }
+
+// meddler stands between the browser and an edge. It counts pages, and meddles with solutions.
+func meddler(t *testing.T, e *edge, meddle func(*http.Response)) (base string, pages *atomic.Int32) {
+	t.Helper()
+	pages = new(atomic.Int32)
+	between := httputil.NewSingleHostReverseProxy(must(url.Parse(e.plain)))
+	between.ModifyResponse = func(r *http.Response) error {
+		if r.Request.URL.Path == challenge.SolvePath {
+			meddle(r)
+		} else {
+			pages.Add(1)
+		}
+		return nil
+	}
+	server := httptest.NewServer(between)
+	t.Cleanup(server.Close)
+	return named(server.URL), pages
+}
+
+// visitInBrowser is one case: a new visitor, and an edge that challenges all paths but /open.
+type visitInBrowser struct {
+	pagetest.Tab
+	edge *edge
+	site *site
+}
+
+func TestInChromium(t *testing.T) {
+	browser := pagetest.Start(t)
+	for name, test := range map[string]func(*testing.T, visitInBrowser){
+		"lands where it was going": landsWhereItWasGoing,
+		"several tabs":             severalTabs,
+		"a form":                   aFormIsNotSentAgain,
+		"scripts off":              scriptsOff,
+		"cookies off":              cookiesOff,
+		"the cookie is lost":       theCookieIsLost,
+		"the first post fails":     theFirstPostFails,
+	} {
+		t.Run(name, func(t *testing.T) {
+			site := newSite(t)
+			e := newEdge(t, site.URL, proxy.Trust{}, "")
+			e.impose(policy.Challenge, policy.Subject{Host: pagetest.Host})
+			e.impose(policy.Allow, policy.Subject{Path: "/open"})
+			test(t, visitInBrowser{browser.NewVisitor(t), e, site})
+		})
+	}
+}
+
+func landsWhereItWasGoing(t *testing.T, v visitInBrowser) {
+	// TLS first: its Secure cookie must not keep the plain site from setting its own.
+	for _, base := range []string{v.edge.secure, v.edge.plain} {
+		address := named(base) + "/search?q=a%20b&x=%3C#results"
+		v.Go(address)
+		v.Await("Welcome")
+		expect(t, "address", v.Eval("location.href"), address)
+		expect(t, "WebCrypto", v.Eval("!!crypto.subtle"), strconv.FormatBool(base == v.edge.secure))
+		expect(t, "target", (<-v.site.requests).RequestURI, "/search?q=a%20b&x=%3C")
+	}
+}
+
+func severalTabs(t *testing.T, v visitInBrowser) {
+	tabs := []pagetest.Tab{v.Tab, v.NewTab(t), v.NewTab(t)}
+	for i, tab := range tabs {
+		tab.Go(named(v.edge.plain) + "/" + strconv.Itoa(i))
+	}
+	for i, tab := range tabs {
+		tab.Await("Welcome")
+		expect(t, "path", tab.Eval("location.pathname"), "/"+strconv.Itoa(i))
+	}
+}
+
+func aFormIsNotSentAgain(t *testing.T, v visitInBrowser) {
+	v.Go(named(v.edge.plain) + "/open")
+	v.Await("Welcome")
+	<-v.site.requests
+	v.Do(func(ctx context.Context) error {
+		return chromedp.Do(ctx, chromedp.SendKeys(chromedp.CSS("input"), "a kettle\r"))
+	})
+	v.Await("go back and submit it again")
+	expect(t, "requests at the origin", len(v.site.requests), 0)
+	v.Eval(`void setTimeout(() => document.querySelector("button").click())`)
+	v.Await("Welcome")
+	v.Do(func(ctx context.Context) error {
+		_, err := chromedp.Run(ctx, chromedp.Poll[bool](`document.forms[0].item.value == "a kettle"`))
+		return err
+	})
+	v.Eval("void setTimeout(() => document.forms[0].submit())")
+	for (<-v.site.requests).Method != http.MethodPost { // going back may have loaded the form again
+	}
+}
+
+func scriptsOff(_ *testing.T, v visitInBrowser) {
+	v.Do(func(ctx context.Context) error {
+		_, err := chromedp.Call(ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true})
+		return err
+	})
+	v.Go(named(v.edge.plain))
+	v.Await("needs JavaScript")
+}
+
+func cookiesOff(t *testing.T, v visitInBrowser) {
+	v.Do(func(ctx context.Context) error {
+		_, err := chromedp.Call(ctx, emulation.SetDocumentCookieDisabled, emulation.SetDocumentCookieDisabledParams{Disabled: true})
+		return err
+	})
+	base, pages := meddler(t, v.edge, func(*http.Response) {})
+	v.Go(base)
+	v.Await("needs a cookie")
+	expect(t, "pages loaded", pages.Load(), 1)
+}
+
+func theCookieIsLost(t *testing.T, v visitInBrowser) {
+	base, pages := meddler(t, v.edge, func(r *http.Response) { r.Header.Del("Set-Cookie") })
+	v.Go(base)
+	v.Await("did not remember")
+	expect(t, "pages loaded", pages.Load(), 3)
+}
+
+func theFirstPostFails(t *testing.T, v visitInBrowser) {
+	var failed atomic.Bool
+	base, pages := meddler(t, v.edge, func(r *http.Response) {
+		if !failed.Swap(true) {
+			r.StatusCode = http.StatusBadGateway
+			r.Header.Del("Set-Cookie")
+		}
+	})
+	v.Go(base)
+	v.Await("Welcome")
+	expect(t, "pages loaded", pages.Load(), 2)
+}
