@@ -250,18 +250,22 @@ func (p *parser) buildIdentity(e *Entry) {
 }
 
 func (p *parser) buildOutcome(e *Entry) {
+	const maxBytes = 1 << 53 // as far as a float counts exactly
 	f, out := &p.fields, &e.Outcome
 	if status, ok := parseNumber(f.text(fieldStatus)); ok && status >= 100 && status <= 999 {
 		out.Status = uint16(status)
 	}
-	var timed, sized bool
+	var timed bool
 	if out.Took, timed = f.duration(fieldTook); !timed {
 		out.Took, timed = f.duration(fieldTotal)
 	}
 	if !timed {
 		out.Took = 0
 	}
-	if out.Bytes, sized = parseCount(f.text(fieldBytes)); !sized {
+	size, sized := parseNumber(f.text(fieldBytes))
+	if sized {
+		out.Bytes = int64(min(size, maxBytes))
+	} else {
 		sized = f.names(fieldBytes) && !f.has(fieldBytes) // Apache's - for none
 	}
 	if f.has(fieldContentType) {

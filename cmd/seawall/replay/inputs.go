@@ -114,7 +114,7 @@ func unreadableError(log accesslog.Summary, formatGiven bool) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s has no readable line\n", log.Name)
 	for _, bad := range log.Examples {
-		fmt.Fprintf(&text, "  line %d, %s: %s\n", bad.Line, bad.Reason, excerpt(bad.Text))
+		fmt.Fprintf(&text, "  line %d, %s: %s\n", bad.Line, bad.Reason, excerpt(bad.Text, lineExcerpt))
 	}
 	if first := log.Examples[0].Text; first == "[" || first == "{" || strings.HasPrefix(first, "[{") {
 		text.WriteString("JSON must have one request on each line: jq -c '.[]' makes that of an array, jq -c . of indented objects.\n")

@@ -1,24 +1,21 @@
 package replay
 
 import (
-	"cmp"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
-
-	"github.com/seawall-project/seawall/pkg/policy"
 )
 
 // What a report shows at most. --json has the rest.
 const (
 	maxLogsShown     = 10
 	maxExamplesShown = 5
-	maxSubjectsShown = 15
+	maxStoriesShown  = 8  // subjects told in full
+	maxAlikeShown    = 2  // of those, for any one reason
+	maxOthersShown   = 20 // subjects given one line
 	maxStepsShown    = 6
-	maxFindingsShown = 5
 )
 
 // A report is a result in words.
@@ -81,6 +78,9 @@ func (r *report) headline() {
 	if r.OriginTimeSpared > 0 {
 		r.line("Those requests took %s of the origin's time.", percent(r.OriginTimeSpared))
 	}
+	if doubtful := r.refusedUnanswered(); doubtful > 0 {
+		r.line("%s of them were refused on an unanswered sample (* below), and may be people.", count(doubtful))
+	}
 }
 
 // clock leaves out the date if it is that of since.
@@ -108,109 +108,6 @@ func (r *report) verdicts() {
 		rows = append(rows, fmt.Sprintf("%-9s\t%s\t%s\t%s", verdict, count(r.Verdicts[verdict]), r.share(r.Verdicts[verdict]), notes[verdict]))
 	}
 	r.table(tabwriter.AlignRight, rows)
-}
-
-// A story is every decision about one subject, in order of time.
-type story struct {
-	steps             []outcome
-	requests, refused int64
-}
-
-func stories(decisions []outcome) []*story {
-	var all []*story
-	bySubject := map[policy.Subject]*story{}
-	for _, d := range decisions {
-		s := bySubject[d.Subject]
-		if s == nil {
-			s = &story{}
-			bySubject[d.Subject], all = s, append(all, s)
-		}
-		s.steps, s.requests, s.refused = append(s.steps, d), s.requests+d.Requests, s.refused+d.Refused
-	}
-	return all
-}
-
-func (r *report) decisions() {
-	if len(r.Decisions) == 0 {
-		return
-	}
-	all := stories(r.Decisions)
-	slices.SortStableFunc(all, func(a, b *story) int {
-		return cmp.Or(cmp.Compare(b.refused, a.refused), cmp.Compare(b.requests, a.requests))
-	})
-	r.heading(fmt.Sprintf("%s about %s, the most refused first", plural(int64(len(r.Decisions)), "decision"), plural(int64(len(all)), "subject")))
-	shown := min(len(all), maxSubjectsShown)
-	for _, s := range all[:shown] {
-		r.story(s)
-	}
-	if rest := all[shown:]; len(rest) > 0 {
-		var refused int64
-		for _, s := range rest {
-			refused += s.refused
-		}
-		r.line("\n  And %s, with %s refused (%s). --json lists every decision.", plural(int64(len(rest)), "more subject"),
-			plural(refused, "request"), r.share(refused))
-	}
-	var unanswered int64
-	for _, d := range r.Decisions {
-		if d.Unanswered {
-			unanswered++
-		}
-	}
-	if unanswered > 0 {
-		r.line("\n%s", wrap("  * ", plural(unanswered, "decision")+" rested on an unanswered sample. Seawall asks a few of a surge's clients "+
-			"to solve a challenge, and a log cannot say who would have. Live, a crowd of people solves it and is left alone."))
-	}
-}
-
-func (r *report) story(s *story) {
-	r.line("\n  %s", printable(s.steps[0].Subject.String()))
-	r.line("    %s, %s of the log; %s refused", plural(s.requests, "request"), r.share(s.requests), count(s.refused))
-	reason := ""
-	for _, d := range s.steps[:min(len(s.steps), maxStepsShown)] {
-		r.line("%s", wrap("    "+d.Time.Format(time.DateTime)+"  ", describe(d)))
-		if d.Reason != reason {
-			reason = d.Reason
-			r.line("%s", wrap("      why: ", printable(reason)))
-			for _, finding := range d.Evidence[:min(len(d.Evidence), maxFindingsShown)] {
-				if !strings.Contains(reason, finding.Text) {
-					r.line("%s", wrap("         - ", printable(finding.Text)))
-				}
-			}
-		}
-	}
-	if more := len(s.steps) - maxStepsShown; more > 0 {
-		r.line("    and %s, the last at %s", plural(int64(more), "more decision"), s.steps[len(s.steps)-1].Time.Format(time.DateTime))
-	}
-}
-
-// describe says what a decision did, for how long, and to how much of the load.
-func describe(d outcome) string {
-	text := d.Action.String()
-	if d.Action == policy.Quota {
-		if text += fmt.Sprintf(" of %.3g a second", d.Rate); d.PerClient {
-			text += " for each client"
-		}
-	}
-	if d.Sample > 0 && d.Sample < 1 {
-		text += " a sample of " + percent(d.Sample)
-	}
-	if d.Unanswered {
-		text += "*"
-	}
-	if d.Ended.After(d.Time) {
-		text += " for " + span(d.Ended.Sub(d.Time))
-	}
-	if d.Requests == 0 {
-		return text
-	}
-	if text += ": " + plural(d.Requests, "request"); d.Addresses > 1 {
-		text += " from " + plural(d.Addresses, "address")
-	}
-	if d.Requests > 1 {
-		text += ", " + percent(d.Share) + " of the load then"
-	}
-	return text
 }
 
 func (r *report) busiest() {
@@ -250,7 +147,7 @@ func (r *report) logs() {
 	shown := 0
 	for _, log := range r.Logs {
 		for _, bad := range log.Examples[:min(len(log.Examples), maxExamplesShown-shown)] {
-			r.line("  %s:%d: %s\n    %s", log.Name, bad.Line, bad.Reason, excerpt(bad.Text))
+			r.line("  %s:%d: %s\n    %s", log.Name, bad.Line, bad.Reason, excerpt(bad.Text, lineExcerpt))
 			shown++
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/seawall-project/seawall/pkg/accesslog"
+	"github.com/seawall-project/seawall/pkg/detect"
 	"github.com/seawall-project/seawall/pkg/policy"
 	"github.com/seawall-project/seawall/pkg/record"
 	"github.com/seawall-project/seawall/pkg/rules"
@@ -29,11 +30,13 @@ type result struct {
 	RouteLimited     int64            `json:"route_limited"`
 	OriginTimeSpared float64          `json:"origin_time_spared"` // a share
 
-	Decisions []outcome    `json:"decisions"`
-	Busiest   []busyClient `json:"busiest"`
-	Lacked    []string     `json:"lacked"`
-	Warnings  []string     `json:"warnings"`
-	Logs      []logResult  `json:"logs"`
+	Decisions []outcome `json:"decisions"`
+	// Samples are questions put to a surge: a few of its clients were challenged.
+	Samples  []outcome    `json:"samples"`
+	Busiest  []busyClient `json:"busiest"`
+	Lacked   []string     `json:"lacked"`
+	Warnings []string     `json:"warnings"`
+	Logs     []logResult  `json:"logs"`
 }
 
 // An outcome is a decision, with what came of it.
@@ -54,7 +57,11 @@ type outcome struct {
 	Addresses int64 `json:"addresses,omitempty"`
 	// Share is its part of all requests from the first that it covered to the last.
 	Share float64 `json:"share_of_load"`
+
+	isSample bool
 }
+
+func byTime(a, b outcome) int { return a.Time.Compare(b.Time) }
 
 type logResult struct {
 	Name       string    `json:"name"`
@@ -78,9 +85,10 @@ func (r *run) conclude(decisions []decision, lacked []string) {
 		o := outcome{
 			Time: p.Created.UTC(), Ended: d.Ended.UTC(), Subject: p.Subject, Action: p.Action, Rate: p.Rate,
 			PerClient: p.PerClient, Sample: p.Sample, Reason: p.Reason, Evidence: p.Evidence, Unanswered: d.Unanswered,
+			isSample: p.Author == detect.AuthorSample,
 		}
 		if covered := r.tally.policies[p.ID]; covered != nil {
-			o.Requests, o.Refused, o.Addresses = covered.requests, covered.refused, covered.addresses()
+			o.Requests, o.Refused, o.Addresses = covered.requests, covered.refused, min(covered.addresses(), covered.requests)
 			o.Share = float64(covered.requests) / float64(covered.through-covered.before)
 		}
 		r.decisions = append(r.decisions, o)
@@ -100,9 +108,16 @@ func (r *run) result(logs []accesslog.Summary, moved int64) *result {
 	res := &result{
 		Requests: t.requests, From: utc(t.first), To: utc(t.last), Solved: t.solved, RouteLimited: t.routeLimits,
 		Verdicts: map[string]int64{}, Busiest: t.busiest(busiestShown),
-		Decisions: append([]outcome{}, r.decisions...), Lacked: append([]string{}, r.lacked...),
+		Decisions: []outcome{}, Samples: []outcome{}, Lacked: append([]string{}, r.lacked...),
 	}
-	slices.SortStableFunc(res.Decisions, func(a, b outcome) int { return a.Time.Compare(b.Time) })
+	slices.SortStableFunc(r.decisions, byTime)
+	for _, o := range r.decisions {
+		if o.isSample {
+			res.Samples = append(res.Samples, o)
+		} else {
+			res.Decisions = append(res.Decisions, o)
+		}
+	}
 	res.Clients, res.ClientsActedOn = t.countClients()
 	for _, verdict := range []record.Verdict{record.Pass, record.Challenge, record.Limit, record.Block} {
 		res.Verdicts[verdict.String()] = t.verdicts[verdict]

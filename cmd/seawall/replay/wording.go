@@ -23,9 +23,11 @@ func printable(text string) string {
 	return out.String()
 }
 
-// excerpt is the printable start of a line.
-func excerpt(text string) string {
-	const longest = 110
+// lineExcerpt is how many characters of an unreadable line are shown.
+const lineExcerpt = 110
+
+// excerpt is the printable start of text.
+func excerpt(text string, longest int) string {
 	if runes := []rune(printable(text)); len(runes) > longest {
 		return string(runes[:longest]) + "..."
 	}
