@@ -247,8 +247,8 @@ func clientIndex(words [][]byte) int {
 	if standard >= 0 && isHostName(words[standard]) && bytes.IndexByte(words[standard], ':') < 0 && (standard == 0 || !isAddress(words[standard-1])) {
 		return standard
 	}
-	for i := len(words) - 1; i >= 0; i-- {
-		if isAddress(bareClient(words[i])) {
+	for i, w := range slices.Backward(words) {
+		if isAddress(bareClient(w)) {
 			return i
 		}
 	}

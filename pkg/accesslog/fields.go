@@ -115,6 +115,11 @@ func (f *fields) setDuration(which field, text []byte, unit time.Duration) {
 	f.offer(meaning{field: which, unit: unit}, text)
 }
 
+func (f *fields) unset(which field) { f.filled &^= 1 << which }
+
+// took reports whether a field has its value under the name that has this meaning.
+func (f *fields) took(m meaning) bool { return f.has(m.field) && f.values[m.field].rank == m.rank }
+
 func (f *fields) names(which field) bool { return f.named&(1<<which) != 0 }
 func (f *fields) has(which field) bool   { return f.filled&(1<<which) != 0 }
 

@@ -15,6 +15,13 @@ var (
 	dialectCloudFrontJSON = &dialect{name: "CloudFront JSON", escaping: escapePercent, inUTC: true}
 )
 
+var (
+	keyTS       = meaningOf([]byte("ts"))
+	keyClientIP = meaningOf([]byte("client_ip"))
+	keyURI      = meaningOf([]byte("uri"))
+	keyHost     = meaningOf([]byte("host"))
+)
+
 // maxDepth bounds the nesting of JSON. Access logs go four deep.
 const maxDepth = 16
 
@@ -52,8 +59,15 @@ func (p *parser) parseJSON(line []byte) bool {
 	if end := s.object(start+1, "", 0); end < 0 || len(bytes.Trim(line[end:], ",] \t")) > 0 {
 		return false
 	}
-	if f.dialect == dialectJSON && f.has(fieldTime) && f.values[fieldTime].unit == time.Millisecond {
+	switch {
+	case f.dialect != dialectJSON:
+	case hasPrefix(f.text(fieldLogger), "http.log."):
+		f.dialect = dialectCaddy
+	case f.took(keyTS) && f.took(keyClientIP) && f.took(keyURI):
 		f.dialect = dialectNative
+	case !f.names(fieldPeer) && f.took(keyHost) && isAddress(f.text(fieldHost)):
+		f.set(fieldPeer, f.text(fieldHost)) // as in LTSV, from which such logs descend
+		f.unset(fieldHost)
 	}
 	if start > 0 && !f.has(fieldTime) {
 		stamp, _, _ := cut(line[:start], '\t') // Caddy's console format

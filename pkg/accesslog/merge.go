@@ -88,8 +88,8 @@ func (m *Merger) Next() (*Entry, error) {
 	return s.entry, nil
 }
 
-// NextStretch, called after Next has returned io.EOF, reports whether the input
-// went back in time rather than ended. If so Next goes on from that earlier time.
+// NextStretch reports, after Next has returned io.EOF, whether the input went
+// back in time rather than ended. If so Next goes on from that earlier time.
 func (m *Merger) NextStretch() bool {
 	if !m.steppedBack {
 		return false

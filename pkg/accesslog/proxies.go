@@ -57,7 +57,7 @@ func (f *fields) readCaptured(captured []byte) {
 		switch {
 		case isAddressList(header):
 			// Of a Host that is an address and an X-Forwarded-For, people capture the Host first.
-			f.filled &^= 1 << fieldForwardedFor
+			f.unset(fieldForwardedFor)
 			f.set(fieldForwardedFor, header)
 		case isHostName(header):
 			f.set(fieldHost, header)
@@ -138,7 +138,7 @@ func (p *parser) parseALB(line []byte) bool {
 		created                                                     = 20
 	)
 	words := p.split(line)
-	for len(words) > userAgent && !(words[request].quoted && startsLike(words[ended].text, "0000-00-00T")) {
+	for len(words) > userAgent && (!words[request].quoted || !startsLike(words[ended].text, "0000-00-00T")) {
 		words = words[1:]
 	}
 	if len(words) <= userAgent || !words[userAgent].quoted || !isCountOrDash(words[sent].text) {

@@ -75,7 +75,7 @@ var terms = []struct {
 
 // giveaways lists the JSON keys by which a program is known.
 var giveaways = map[*dialect]string{
-	dialectCaddy:          `resp_headers common_log logger`,
+	dialectCaddy:          `resp_headers common_log`,
 	dialectEnvoyJSON:      `response_flags upstream_cluster downstream_remote_address upstream_service_time`,
 	dialectTraefikJSON:    `DownstreamStatus StartUTC StartLocal`,
 	dialectCloudflare:     `EdgeStartTimestamp EdgeEndTimestamp ClientRequestURI`,

@@ -68,6 +68,9 @@ func percent(share float64) string {
 
 // span writes a duration in its two largest units.
 func span(d time.Duration) string {
+	if d < time.Second {
+		return fmt.Sprintf("%d ms", d.Milliseconds())
+	}
 	seconds := int64(d.Round(time.Second) / time.Second)
 	units := []struct {
 		name    string
