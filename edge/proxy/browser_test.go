@@ -95,20 +95,16 @@ func aFormIsNotSentAgain(t *testing.T, v visitInBrowser) {
 	v.Go(named(v.edge.plain) + "/open")
 	v.Await("Welcome")
 	<-v.site.requests
-	v.Do(func(ctx context.Context) error {
-		return chromedp.Do(ctx, chromedp.SendKeys(chromedp.CSS("input"), "a kettle\r"))
-	})
+	const submit = `void setTimeout(() => document.forms[0].submit(), 50)`
+	v.AwaitValue("document.readyState", "complete")
+	v.Eval(`(document.forms[0].item.focus(), document.execCommand("insertText", false, "a kettle"))`)
+	v.Eval(submit)
 	v.Await("go back and submit it again")
 	expect(t, "requests at the origin", len(v.site.requests), 0)
-	v.Eval(`void setTimeout(() => document.querySelector("button").click())`)
-	v.Await("Welcome")
-	v.Do(func(ctx context.Context) error {
-		_, err := chromedp.Run(ctx, chromedp.Poll[bool](`document.forms[0].item.value == "a kettle"`))
-		return err
-	})
-	v.Eval("void setTimeout(() => document.forms[0].submit())")
-	for (<-v.site.requests).Method != http.MethodPost { // going back may have loaded the form again
-	}
+	v.Eval(`void setTimeout(() => document.querySelector("button").click(), 50)`)
+	v.AwaitValue("document.forms[0].item.value", "a kettle")
+	v.Eval(submit)
+	v.AwaitValue("location.pathname + document.body.innerText", "/orderWelcome")
 }
 
 func scriptsOff(_ *testing.T, v visitInBrowser) {

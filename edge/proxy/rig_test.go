@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,7 +29,10 @@ import (
 	"github.com/seawall-project/seawall/pkg/rules"
 )
 
-var fleetKey = []byte("the fleet's key")
+var (
+	fleetKey = []byte("the fleet's key")
+	nodes    atomic.Int32
+)
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -76,10 +80,14 @@ func newProxy(tb testing.TB, upstream string, trust proxy.Trust, rulesText strin
 	}
 	origins := must(origin.NewSet(origin.Config{URL: upstream}, map[string]origin.Config{"dead": {URL: "http://127.0.0.1:1"}}))
 	tb.Cleanup(origins.Close)
+	ids := must(requestid.Open(filepath.Join(tb.TempDir(), "id.json")))
+	if err := ids.SetNode(int(nodes.Add(1) % 1024)); err != nil {
+		tb.Fatal(err)
+	}
 	e.Proxy = proxy.New(proxy.Config{
 		Gate:    gate.New("here", gate.NewQuotas(), gate.Config{Policies: e.policies, Rules: must(rules.Parse("rules", []byte(rulesText)))}),
 		Origins: origins, Reporter: reporter, Keys: signing.NewRing(fleetKey), Trust: trust, Metrics: e.metrics,
-		IDs:          must(requestid.Open(filepath.Join(tb.TempDir(), "id.json"))),
+		IDs:          ids,
 		APIKeySecret: func() []byte { return fleetKey },
 	})
 	return e

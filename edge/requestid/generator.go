@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/bwmarrin/snowflake"
+
+	"github.com/seawall-project/seawall/pkg/disk"
 )
 
 const (
@@ -145,22 +147,10 @@ func (g *Generator) save(ahead time.Duration) error {
 	until := g.Next()>>timeShift + snowflake.Epoch + ahead.Milliseconds()
 	data, err := json.Marshal(memory{Version: fileVersion, Node: g.number, Until: until})
 	if err == nil {
-		err = replaceFile(g.path, append(data, '\n'))
+		err = disk.WriteFile(g.path, append(data, '\n'))
 	}
 	if err != nil {
 		return fmt.Errorf("remember the last request id: %w", err)
 	}
 	return nil
-}
-
-func replaceFile(path string, data []byte) error {
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

@@ -99,14 +99,14 @@ func (k *key) tag(purpose Purpose, message []byte, boundTo []string) Tag {
 	m := k.macs.Get().(*mac) //nolint:forcetypeassert // The pool holds nothing else.
 	defer k.macs.Put(m)
 
-	input := append(m.scratch[:0], byte(purpose))
-	input = append(binary.AppendUvarint(input, uint64(len(message))), message...)
+	m.scratch = append(m.scratch[:0], byte(purpose))
+	m.scratch = append(binary.AppendUvarint(m.scratch, uint64(len(message))), message...)
 	for _, text := range boundTo {
-		input = append(binary.AppendUvarint(input, uint64(len(text))), text...)
+		m.scratch = append(binary.AppendUvarint(m.scratch, uint64(len(text))), text...)
 	}
 	m.hash.Reset()
-	m.hash.Write(input)
-	m.scratch = m.hash.Sum(input[:0])
+	m.hash.Write(m.scratch)
+	m.scratch = m.hash.Sum(m.scratch[:0])
 
 	tag := Tag{k.hint}
 	copy(tag[1:], m.scratch)

@@ -149,7 +149,7 @@ func TestErrors(t *testing.T) {
 		"announced too large":  {records([]byte{1, 0xff, 0, 0}, 9), fingerprint.ErrTooLarge},
 		"endless empty record": {bytes.Repeat([]byte{22, 3, 1, 0, 0}, fingerprint.MaxSize), fingerprint.ErrTooLarge},
 		"behind an alert":      {append([]byte{21, 3, 1, 0, 2, 1, 90}, whole...), nil},
-		"before early data":    {append(whole[:len(whole):len(whole)], 23, 3, 3, 0, 1, 0), nil},
+		"before early data":    {append(slices.Clip(whole), 23, 3, 3, 0, 1, 0), nil},
 	} {
 		if _, err := fingerprint.Parse(c.data); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)

@@ -102,7 +102,7 @@ func decodeHex(data []byte) ([]byte, error) {
 		if isDump {
 			line = hexColumn(line)
 		}
-		for _, group := range strings.Fields(hexSeparators.Replace(line)) {
+		for group := range strings.FieldsSeq(hexSeparators.Replace(line)) {
 			if strings.Trim(group, "0123456789abcdefABCDEF") != "" {
 				return nil, fmt.Errorf("line %d holds %.20q", number+1, group)
 			}

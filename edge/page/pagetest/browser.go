@@ -19,7 +19,7 @@ import (
 // context over plain HTTP, so pages run as they do on a real site without TLS.
 const Host = "site.test"
 
-const patience = 90 * time.Second
+const patience = time.Minute
 
 // A Tab is one tab of a browser. Its methods end the test when they fail.
 type Tab struct {
@@ -96,16 +96,25 @@ func (t Tab) Go(url string) {
 // Await waits until the tab shows a text, through any number of reloads.
 func (t Tab) Await(text string) {
 	t.tb.Helper()
+	t.AwaitValue("document.body.innerText", text)
+}
+
+// AwaitValue waits until the value of a JavaScript expression contains a text.
+func (t Tab) AwaitValue(expression, text string) {
+	t.tb.Helper()
 	t.Do(func(ctx context.Context) error {
 		var last string
 		for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-			shown, err := chromedp.Run(ctx, chromedp.Evaluate[string]("document.body.innerText"))
-			if strings.Contains(shown, text) {
+			// Between two documents a question fails, or is never answered.
+			attempt, cancel := context.WithTimeout(ctx, 2*time.Second)
+			value, err := chromedp.Run(attempt, chromedp.Evaluate[string]("String("+expression+")"))
+			cancel()
+			if last = value; err != nil {
+				last = err.Error()
+			} else if strings.Contains(value, text) {
 				return nil
-			} else if err == nil { // it fails between two documents
-				last = shown
 			}
 		}
-		return fmt.Errorf("the tab never showed %q, but %q", text, last)
+		return fmt.Errorf("%s never held %q, but %q", expression, text, last)
 	})
 }
