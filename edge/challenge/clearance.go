@@ -40,9 +40,11 @@ func (i Issuer) AppendCookie(dst []byte, c Clearance, holder Holder, secure bool
 	dst = i.appendSigned(append(dst, CookieName+"="...), signing.Clearance, value[:], holder)
 	// Max-Age, unlike Expires, does not depend on the visitor's clock.
 	dst = strconv.AppendInt(append(dst, "; Max-Age="...), c.Expires.Unix()-now.Unix(), 10)
-	dst = append(dst, "; Path=/; HttpOnly; SameSite=Lax"...)
+	dst = append(dst, "; Path=/; HttpOnly"...)
 	if secure {
-		dst = append(dst, "; Secure"...)
+		// A payment or sign-in service returns the visitor with a cross-site POST, which a Lax cookie
+		// would miss. Partitioning still keeps another site's page from flooding with its readers' clearances.
+		dst = append(dst, "; Secure; SameSite=None; Partitioned"...)
 	}
 	return dst
 }

@@ -128,7 +128,8 @@
   /** @returns {boolean} */
   function cookiesWork() {
     try {
-      document.cookie = "seawall-probe=1;path=/;max-age=10;samesite=lax";
+      var likeClearance = location.protocol === "https:" ? ";secure;samesite=none;partitioned" : "";
+      document.cookie = "seawall-probe=1;path=/;max-age=10" + likeClearance;
       return document.cookie.indexOf("seawall-probe=") >= 0;
     } catch (sandboxed) {
       return false;

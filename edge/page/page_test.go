@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
+	"github.com/seawall-project/seawall/edge/challenge"
 	"github.com/seawall-project/seawall/edge/exchange"
 	"github.com/seawall-project/seawall/edge/page"
 	"github.com/seawall-project/seawall/edge/page/pagetest"
@@ -133,6 +135,25 @@ func TestPagesFitAPhoneInBothSchemes(t *testing.T) {
 			saveScreenshot(tab, fmt.Sprintf("%s-%s.png", name, scheme))
 		}
 	}
+}
+
+// BenchmarkScript reports a visitor's mean wait, from the hashes that the page's progress bar shows.
+func BenchmarkScript(b *testing.B) {
+	server := httptest.NewServer(http.HandlerFunc(serve))
+	defer server.Close()
+	tab := pagetest.Start(b)
+	tab.Go(server.URL + "/challenge")
+	tab.Await(requestID)
+	for b.Loop() {
+		time.Sleep(time.Second)
+	}
+	perMillisecond, err := strconv.ParseFloat(tab.Eval(`-Math.log1p(-document.querySelector("progress").value) * 2**31 / performance.now()`), 64)
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(perMillisecond*1000, "hashes/s")
+	b.ReportMetric(1<<challenge.Difficulty/perMillisecond, "ms/solve")
 }
 
 func saveScreenshot(tab pagetest.Tab, name string) {

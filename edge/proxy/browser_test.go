@@ -53,6 +53,7 @@ func TestInChromium(t *testing.T) {
 		"lands where it was going": landsWhereItWasGoing,
 		"several tabs":             severalTabs,
 		"a form":                   aFormIsNotSentAgain,
+		"a cross-site POST":        aCrossSitePostIsCleared,
 		"scripts off":              scriptsOff,
 		"cookies off":              cookiesOff,
 		"the cookie is lost":       theCookieIsLost,
@@ -91,11 +92,13 @@ func severalTabs(t *testing.T, v visitInBrowser) {
 	}
 }
 
+// submit waits, so that the tab can answer before its page is gone.
+const submit = `void setTimeout(() => document.forms[0].submit(), 50)`
+
 func aFormIsNotSentAgain(t *testing.T, v visitInBrowser) {
 	v.Go(named(v.edge.plain) + "/open")
 	v.Await("Welcome")
 	<-v.site.requests
-	const submit = `void setTimeout(() => document.forms[0].submit(), 50)`
 	v.AwaitValue("document.readyState", "complete")
 	v.Eval(`(document.forms[0].item.focus(), document.execCommand("insertText", false, "a kettle"))`)
 	v.Eval(submit)
@@ -105,6 +108,16 @@ func aFormIsNotSentAgain(t *testing.T, v visitInBrowser) {
 	v.AwaitValue("document.forms[0].item.value", "a kettle")
 	v.Eval(submit)
 	v.AwaitValue("location.pathname + document.body.innerText", "/orderWelcome")
+}
+
+func aCrossSitePostIsCleared(_ *testing.T, v visitInBrowser) {
+	v.Go(named(v.edge.secure))
+	v.Await("Welcome")
+	v.Go(v.site.URL + "/bank")
+	v.AwaitValue("location.pathname + document.readyState", "/bankcomplete")
+	v.Eval(`document.forms[0].action = "` + named(v.edge.secure) + `/paid"`)
+	v.Eval(submit)
+	v.AwaitValue("location.pathname + document.body.innerText", "/paidWelcome")
 }
 
 func scriptsOff(_ *testing.T, v visitInBrowser) {
