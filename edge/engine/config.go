@@ -41,7 +41,7 @@ type Timeouts struct {
 func (t Timeouts) withDefaults() Timeouts {
 	return Timeouts{
 		Head: cmp.Or(t.Head, 20*time.Second),
-		// Longer than common balancers keep theirs, so that they close first.
+		// Over the minute for which many balancers keep theirs, so that they close first.
 		Idle:  cmp.Or(t.Idle, 75*time.Second),
 		Stall: cmp.Or(t.Stall, 60*time.Second),
 	}

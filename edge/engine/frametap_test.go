@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -40,7 +41,7 @@ func withOrder(fields []hpack.HeaderField) []hpack.HeaderField {
 	for _, f := range fields {
 		order.Add(f.Name)
 	}
-	return append(fields[:len(fields):len(fields)], hpack.HeaderField{Name: orderName, Value: strconv.FormatUint(order.Sum(), 16)})
+	return append(slices.Clip(fields), hpack.HeaderField{Name: orderName, Value: strconv.FormatUint(order.Sum(), 16)})
 }
 
 // client writes frames as a client would.

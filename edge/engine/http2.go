@@ -38,7 +38,7 @@ type http2Server struct {
 //nolint:staticcheck // See http2Server.
 func newHTTP2Server(timeouts Timeouts) *http2Server {
 	h := &http2Server{
-		base: &http.Server{ //nolint:gosec // It never listens.
+		base: &http.Server{
 			MaxHeaderBytes: http1.MaxRequestHead,
 			ErrorLog:       log.New(io.Discard, "", 0), // Any client could fill the log.
 		},
@@ -64,7 +64,7 @@ func (h *http2Server) goAway() {
 func (c *conn) serveHTTP2(input io.Reader) {
 	c.sock.LimitReads(socket.Patience{})
 	h := c.server.http2
-	h.server.ServeConn(newFrameTap(c.stream, input), &http2.ServeConnOpts{
+	h.server.ServeConn(newFrameTap(newBatchWriter(c.stream), input), &http2.ServeConnOpts{
 		BaseConfig: h.base,
 		Handler:    http.HandlerFunc(c.serveStream),
 	})

@@ -27,7 +27,7 @@ func (c *conn) handshake(config *tls.Config) (protocol string, ok bool) {
 	tap := &helloTap{Conn: c.sock, collector: new(fingerprint.Collector)}
 	secured := tls.Server(tap, config)
 	c.sock.LimitReads(socket.Patience{Limit: c.server.timeouts.Head, Total: true})
-	if err := secured.Handshake(); err != nil { //nolint:noctx // The read limit bounds it, without a goroutine.
+	if err := secured.Handshake(); err != nil { // The read limit bounds it, without a goroutine.
 		c.server.metrics.failedHandshakes.Inc()
 		c.server.log.Debug("TLS handshake failed", "peer", c.peer, "error", err)
 		if notTLS, ok := errors.AsType[tls.RecordHeaderError](err); ok && notTLS.Conn != nil {

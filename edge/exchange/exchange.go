@@ -126,7 +126,7 @@ func (x *Exchange) Reset() {
 func (x *Exchange) Keep(text []byte) string {
 	start := len(x.kept)
 	x.kept = append(x.kept, text...)
-	return unsafe.String(unsafe.SliceData(x.kept[start:]), len(text)) //nolint:gosec // Not overwritten before Reset.
+	return unsafe.String(unsafe.SliceData(x.kept[start:]), len(text))
 }
 
 // Respond answers with a whole reply. On HTTP/1 a short one takes one write and no allocation.

@@ -149,7 +149,7 @@ func TestRequestsWrittenByNetHTTP(t *testing.T) {
 		var wire bytes.Buffer
 		count := rapid.IntRange(1, 4).Draw(t, "requests")
 		for range count {
-			request, err := http.NewRequest("POST", "http://a/"+sized(2000).Draw(t, "path"), strings.NewReader(sized(60_000).Draw(t, "body"))) //nolint:noctx // It is only serialised.
+			request, err := http.NewRequest(http.MethodPost, "http://a/"+sized(2000).Draw(t, "path"), strings.NewReader(sized(60_000).Draw(t, "body")))
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -152,7 +152,7 @@ func (r *Reader) block(limit int) (string, error) {
 			if size := searched - lineStart; size == 1 || size == 2 && unread[lineStart] == '\r' {
 				r.r += searched
 				r.inUse = r.r
-				return unsafe.String(&unread[0], searched), nil //nolint:gosec // inUse keeps these bytes.
+				return unsafe.String(&unread[0], searched), nil
 			}
 			lineStart = searched
 		}

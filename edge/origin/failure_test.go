@@ -112,9 +112,9 @@ func TestTruncatedReplyLooksTruncated(t *testing.T) {
 
 func TestFaultyBodyNeverLooksWholeToTheOrigin(t *testing.T) {
 	t.Parallel()
-	readErrors := make(chan error, 1)
+	arrived, readErrors := make(chan bool, 1), make(chan error, 1)
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		readErrors <- nil
+		arrived <- true
 		_, err := io.ReadAll(r.Body)
 		readErrors <- err
 	}))
@@ -133,7 +133,7 @@ func TestFaultyBodyNeverLooksWholeToTheOrigin(t *testing.T) {
 	}
 	for rest, status := range map[string]int{"zz\r\n": 400, "1\nx\r\n0\r\n\r\n": 400, "": 408} {
 		wire := r.Dial(t, "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n")
-		<-readErrors
+		enginetest.Await(t, "the request", arrived)
 		wire.Send(rest)
 		equal(t, "closes", wire.Expect(status).Close, true)
 		wire.ExpectEnd()
@@ -143,7 +143,7 @@ func TestFaultyBodyNeverLooksWholeToTheOrigin(t *testing.T) {
 	stalled, never := io.Pipe()
 	defer func() { _ = never.Close() }()
 	equal(t, "status over HTTP/2", c.Fetch(t, c.Request(t, "POST", "/", stalled)).StatusCode, 408)
-	<-readErrors
+	enginetest.Await(t, "the request", arrived)
 	check(t)
 }
 
@@ -219,6 +219,7 @@ func TestDoubtfulConnectionsAreNotReused(t *testing.T) {
 		"spoke while idle":         {get, ok, stray},
 		"said more than its reply": {get, ok + stray, ""},
 		"said that it would close": {get, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n", ""},
+		"may be signed in":         {"GET / HTTP/1.1\r\nHost: a\r\nAuthorization: NTLM x\r\n\r\n", ok, ""},
 		"may have skipped a body":  {"GET / HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\nx", ok, ""},
 	} {
 		t.Run(name, func(t *testing.T) {

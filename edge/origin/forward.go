@@ -75,7 +75,7 @@ func (u *Upstream) Forward(x *exchange.Exchange, f *Forwarding) (record.Outcome,
 		if failure.Answered = t.answered; !t.answered {
 			outcome.Took = clock() - t.began
 			if failure.OriginAtFault() {
-				outcome.Status = uint16(Status(failure)) //nolint:gosec // 502 or 504.
+				outcome.Status = uint16(Status(failure))
 			}
 		}
 	}
@@ -156,7 +156,14 @@ func (t *trip) attempt() *Error {
 // next as a request. Some skip a body where they expect none, and would take it for one.
 func (t *trip) leavesConnectionClean() bool {
 	return t.reply.KeepAlive && t.reply.Status != http.StatusSwitchingProtocols &&
-		len(t.in.Buffered()) == 0 && (t.x.Body == nil || expectsBody(t.x.Method))
+		len(t.in.Buffered()) == 0 && (t.x.Body == nil || expectsBody(t.x.Method)) && !signsConnectionIn(t.x.Header)
+}
+
+// signsConnectionIn reports whether credentials may hold for the whole connection,
+// so that its next user would be taken for this one.
+func signsConnectionIn(header exchange.Header) bool {
+	scheme, _, _ := strings.Cut(header.Get("Authorization"), " ")
+	return strings.EqualFold(scheme, "NTLM") || strings.EqualFold(scheme, "Negotiate")
 }
 
 func (t *trip) send() *Error {
@@ -271,7 +278,7 @@ func (t *trip) noteAnswer() {
 	}
 	t.answered = true
 	t.outcome = record.Outcome{
-		Status:      uint16(t.reply.Status), //nolint:gosec // Three digits.
+		Status:      uint16(t.reply.Status),
 		Took:        clock() - t.began,
 		ContentType: t.mediaType,
 	}

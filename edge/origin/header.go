@@ -163,6 +163,7 @@ func (t *trip) replyHeader(added exchange.Header) exchange.Header {
 			kept = append(kept, field)
 		}
 	}
-	t.reply.Header = append(kept, added...)
-	return t.reply.Header
+	kept = append(kept, added...)
+	t.reply.Header = kept // with any storage that it gained
+	return kept
 }

@@ -86,7 +86,7 @@ func (u *upload) copy() error {
 			space.chunked = out
 		}
 		if _, err := u.conn.stream.Write(out); err != nil {
-			return nil //nolint:nilerr // See above.
+			return nil
 		}
 		if u.sent = ended || u.left == 0 && !u.chunked; u.sent {
 			return nil

@@ -21,10 +21,9 @@ func send(fd uintptr, p []byte) (int, syscall.Errno) {
 
 func transfer(call, fd uintptr, p []byte, flags int) (int, syscall.Errno) {
 	for {
-		//nolint:gosec // The kernel touches only p.
 		n, _, errno := syscall.RawSyscall6(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), uintptr(flags), 0, 0)
 		if errno == 0 {
-			return int(n), 0 //nolint:gosec // At most len(p).
+			return int(n), 0
 		}
 		if errno != syscall.EINTR {
 			return 0, errno
