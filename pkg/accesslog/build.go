@@ -132,6 +132,7 @@ func splitRequest(text []byte) (method, target []byte, ok bool) {
 	if !found || !isMethod(method) {
 		return nil, text, isTarget(text)
 	}
+	target = bytes.TrimSpace(target)
 	if version := bytes.LastIndexByte(target, ' '); version > 0 && hasPrefix(target[version+1:], "HTTP/") {
 		target = bytes.TrimSpace(target[:version])
 		return method, target, len(target) > 0
@@ -143,14 +144,15 @@ func isTarget(text []byte) bool {
 	return hasPrefix(text, "/") || string(text) == "*" || hasPrefix(text, "http://") || hasPrefix(text, "https://")
 }
 
+const maxMethod = 32
+
 func isMethod(text []byte) bool {
-	const longest = 32
 	for _, c := range text {
 		if !isLetter(c) && c != '-' && c != '_' {
 			return false
 		}
 	}
-	return len(text) > 0 && len(text) <= longest && isLetter(text[0])
+	return len(text) > 0 && len(text) <= maxMethod && isLetter(text[0])
 }
 
 // splitTarget returns a target's path without its query, and its host if it names one.

@@ -36,7 +36,10 @@ func (p *parser) parseCommon(line []byte) bool {
 	f.reset(dialectCommon)
 	tail, ok := f.readExchange(p.split(after))
 	if !ok {
-		return false
+		f.reset(dialectCommon)
+		if tail, ok = f.readExchange(p.splitAtStatus(after)); !ok {
+			return false
+		}
 	}
 	if len(tail) >= 2 && isPlainQuoted(tail[0]) && isPlainQuoted(tail[1]) {
 		f.dialect = dialectCombined
@@ -51,6 +54,17 @@ func (p *parser) parseCommon(line []byte) bool {
 	}
 	f.readClient(before)
 	return true
+}
+
+// splitAtStatus is for a server that escapes nothing, whose request ends at the quote before the status.
+func (p *parser) splitAtStatus(text []byte) []word {
+	_, text, _ = cut(text, '"')
+	for i := range text {
+		if startsLike(text[i:], `" 000 `) {
+			return appendWords(append(p.words[:0], word{text: text[:i], quoted: true}), text[i+1:])
+		}
+	}
+	return nil
 }
 
 func isPlainQuoted(w word) bool { return w.quoted && w.key == nil }
@@ -121,7 +135,10 @@ func (f *fields) readTail(words []word) {
 		text := bytes.TrimSuffix(w.text, []byte(","))
 		switch {
 		case w.key != nil:
-			f.offer(meaningOf(w.key), text)
+			// After a User-Agent, ua= is the upstream's address.
+			if m := meaningOf(w.key); m.field != fieldUserAgent || !f.names(fieldUserAgent) {
+				f.offer(m, text)
+			}
 		case isSeconds(text):
 			if f.has(fieldTotal) {
 				f.setDuration(fieldTook, text, time.Second)

@@ -19,7 +19,7 @@ func (p *parser) parseHAProxy(line []byte) bool {
 	if !found || hasPrefix(after, ` "`) {
 		return false
 	}
-	head, request, found := cut(after, '"')
+	head, request, found := cutRequest(after)
 	if !found {
 		return false
 	}
@@ -49,6 +49,19 @@ func (p *parser) parseHAProxy(line []byte) bool {
 	captured, _, _ = cut(captured, '}')
 	f.readCaptured(captured)
 	return true
+}
+
+// cutRequest splits text at the quote that opens the request. A custom format may have others before it.
+func cutRequest(text []byte) (head, request []byte, found bool) {
+	for request = text; ; {
+		if _, request, found = cut(request, '"'); !found {
+			return nil, nil, false
+		}
+		method, _, _ := cut(request[:min(len(request), maxMethod+1)], ' ')
+		if isMethod(method) || hasPrefix(request, "<BADREQ>") {
+			return text[:len(text)-len(request)-1], request, true
+		}
+	}
 }
 
 // readCaptured sorts HAProxy's captured headers by their looks, since it does not log their names.

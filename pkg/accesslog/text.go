@@ -90,8 +90,8 @@ func cutKey(text []byte) (key, rest []byte) {
 }
 
 // cutQuoted splits text at its closing quote. Not every server escapes the
-// quotes that a visitor sends, so one closes only where a word can end. A line
-// that was cut short closes at its end.
+// quotes that a visitor sends, so one closes only where a word can end or the
+// next begin. A line that was cut short closes at its end.
 func cutQuoted(text []byte) (quoted, rest []byte) {
 	for from := 0; ; {
 		end := closingQuote(text, from)
@@ -99,7 +99,7 @@ func cutQuoted(text []byte) (quoted, rest []byte) {
 			return text, nil
 		}
 		rest = text[end+1:]
-		if len(rest) == 0 || isSpace(rest[0]) || hasPrefix(rest, `"-"`) {
+		if len(rest) == 0 || isSpace(rest[0]) || len(rest) > 1 && rest[0] == '"' && !isSpace(rest[1]) {
 			return text[:end], rest
 		}
 		from = end + 1
