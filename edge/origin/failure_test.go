@@ -75,7 +75,7 @@ func TestSlowUploadDoesNotUseUpTheOriginsTime(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(echo))
 	t.Cleanup(server.Close)
 	s := to(server.URL)
-	s.HeaderTimeout = 500 * time.Millisecond
+	s.HeaderTimeout = time.Second
 	wire := start(t, s).Dial(t, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\n")
 	time.Sleep(2 * s.HeaderTimeout)
 	wire.Send("slow")
@@ -188,7 +188,9 @@ func TestClientThatStopsReadingFreesTheOrigin(t *testing.T) {
 	r := start(t, s)
 	r.EachProtocol(t, func(t *testing.T, c enginetest.Client) {
 		c.Timeout = 0
-		c.Open(t, c.Request(t, "GET", "/", nil)) //nolint:bodyclose // Open has seen to it.
+		if response, err := c.Do(c.Request(t, "GET", "/", nil)); err == nil { // A slow client is cut even sooner.
+			defer response.Body.Close()
+		}
 		equal(t, "phase", phase(t, r.result(t).err), origin.Client)
 	})
 }

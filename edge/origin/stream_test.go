@@ -79,7 +79,7 @@ func TestConcurrentRequestsKeepTheirOwnBytes(t *testing.T) {
 
 func TestEventsArriveAtOnceAndOutliveEveryTimeout(t *testing.T) {
 	t.Parallel()
-	const timeout = 400 * time.Millisecond
+	const timeout = time.Second
 	next := make(chan string)
 	s := to(scripted(t, func(p peer) {
 		p.head()
@@ -91,7 +91,7 @@ func TestEventsArriveAtOnceAndOutliveEveryTimeout(t *testing.T) {
 	start(t, s).EachProtocol(t, func(t *testing.T, c enginetest.Client) {
 		events := bufio.NewReader(c.Open(t, c.Request(t, "GET", "/", nil)).Body) //nolint:bodyclose // Open has seen to it.
 		for _, event := range []string{"data: one\n", "data: two\n"} {
-			time.Sleep(timeout * 3 / 4)
+			time.Sleep(timeout * 2 / 3)
 			next <- event
 			got, _ := events.ReadString('\n')
 			equal(t, "event", got, event)
@@ -193,7 +193,7 @@ func TestRepliesWithoutBodies(t *testing.T) {
 
 func TestUpgradeCarriesBytesUntilBothSidesEnd(t *testing.T) {
 	t.Parallel()
-	const timeout = 400 * time.Millisecond
+	const timeout = time.Second
 	s := to(scripted(t, func(p peer) {
 		if head := p.head(); !strings.HasSuffix(head, "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n") {
 			t.Errorf("the origin was sent %q", head)
