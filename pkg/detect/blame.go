@@ -13,8 +13,8 @@ const (
 	failedShare = 0.75
 	// A conviction takes this many unsolved challenges, of which one device can give only persistence.
 	enoughFailures, persistence = 9, 3
-	// A cohort is clean if less than this part of its level is its baseline.
-	cleanShare = 0.01
+	// A cohort is clean if its baseline is less than this part of the site's.
+	cleanShare = 0.002
 )
 
 // group is one cohort's part of a surge, and of the answers to it.
@@ -23,16 +23,23 @@ type group struct {
 	shape           shape
 	example         *sample
 	level, baseline float64
+	clean           bool
 	failed, solved  int
+	failedClients   map[uint64]bool
 }
 
 func (g *group) excess() float64 { return g.level - g.baseline }
 
 func (g *group) subject() policy.Subject { return g.shape.subject(&g.example.Facts) }
 
-func (g *group) clean() bool { return g.baseline <= cleanShare*g.level }
-
 func (g *group) fails() bool { return float64(g.failed) >= failedShare*float64(g.failed+g.solved) }
+
+func (g *group) fail(a *answer) {
+	if g.failed++; g.failedClients == nil {
+		g.failedClients = map[uint64]bool{}
+	}
+	g.failedClients[clientBits(a.Client)] = true
+}
 
 // groups are in the order of their shapes.
 type groups struct {
@@ -45,7 +52,7 @@ func (j *Judge) group(seen []sighting, span float64) groups {
 	for _, of := range shapes {
 		for i := range seen {
 			if key := seen[i].traits.key(of); key != 0 {
-				j.groupOf(&gs, key, of, seen[i].sample).level += seen[i].cost / span
+				j.groupOf(&gs, key, of, &seen[i].sample).level += seen[i].cost / span
 			}
 		}
 	}
@@ -60,6 +67,7 @@ func (j *Judge) groupOf(gs *groups, key uint64, of shape, example *sample) *grou
 		if j.age < modestFor && j.warmingUp() {
 			g.baseline = 0 // what little was learned may be the attack itself
 		}
+		g.clean = g.baseline <= cleanShare*j.cohorts.site || j.warmingUp() && g.baseline == 0
 		gs.all, gs.byKey[key] = append(gs.all, g), g
 	}
 	return g
@@ -74,7 +82,7 @@ func (gs groups) narrowest(qualifies func(*group) bool) (best *group) {
 		borrowed := best != nil && best.shape == byUserAgent && classify(best.example.UserAgent) == browser
 		switch {
 		case !qualifies(g):
-		case best == nil, borrowed && g.baseline <= best.baseline, !best.clean() && g.baseline < mostOf*best.baseline:
+		case best == nil, borrowed && g.baseline <= best.baseline, !best.clean && g.baseline < mostOf*best.baseline:
 			best = g
 		}
 	}
@@ -86,9 +94,12 @@ func (j *Judge) blame(q *inquiry, answers []*answer) bool {
 	if len(q.answers) == 0 {
 		return j.blameUnasked(q)
 	}
-	// A browser in the middle of a visit may have been asked through a script's request, which cannot answer.
-	somePeople := countSolved(answers) >= 2
-	failures := slices.DeleteFunc(slices.Clone(answers), func(a *answer) bool { return a.solved || a.browsing && somePeople })
+	besidePeople := countSolved(answers) >= 2
+	failures := slices.DeleteFunc(slices.Clone(answers), func(a *answer) bool {
+		t := traitsOf(&a.Facts)
+		usual, _ := j.strain.usual(a.Path)
+		return a.solved || j.mute(&a.sample, &t, &usual, besidePeople)
+	})
 	weight, clients := int64(0), map[uint64]bool{}
 	for _, a := range failures {
 		weight += min(a.times, persistence)
@@ -104,7 +115,7 @@ func (j *Judge) blame(q *inquiry, answers []*answer) bool {
 			if key := t.key(of); key != 0 && a.solved {
 				j.groupOf(&gs, key, of, &a.sample).solved++
 			} else if key != 0 && slices.Contains(failures, a) {
-				j.groupOf(&gs, key, of, &a.sample).failed++
+				j.groupOf(&gs, key, of, &a.sample).fail(a)
 			}
 		}
 	}
@@ -114,7 +125,7 @@ func (j *Judge) blame(q *inquiry, answers []*answer) bool {
 		}
 	}
 	culprits := j.cleanCover(gs, failures)
-	if culprits == nil && j.blameAddresses(q, failures) {
+	if len(culprits) != 1 && j.blameAddresses(q, failures) {
 		return true
 	}
 	if culprits == nil {
@@ -133,7 +144,7 @@ func (j *Judge) blame(q *inquiry, answers []*answer) bool {
 }
 
 func (j *Judge) guilty(g *group) bool {
-	return g.fails() && g.excess() >= j.floor()/2 && !j.exempt(g.subject().IP)
+	return g.fails() && len(g.failedClients) >= persistence && g.excess() >= j.floor()/2 && !j.exempt(g.subject().IP)
 }
 
 // cleanCover returns a few cohorts that honest traffic does not share and that together cover most failures, or nil.
@@ -147,7 +158,7 @@ func (j *Judge) cleanCover(gs groups, failures []*answer) (cover []*group) {
 			t := traitsOf(&a.Facts)
 			for _, of := range shapes {
 				// Where nothing is learned yet even the whole site looks clean, so the cohort must name a client's own trait.
-				if g := gs.find(t.key(of)); g != nil && of&^(byPath|bySection|byHost|byNetwork) != 0 && g.clean() && j.guilty(g) {
+				if g := gs.find(t.key(of)); g != nil && of.namesClients() && g.clean && j.guilty(g) {
 					covers[g]++
 					most = max(most, covers[g])
 				}
@@ -173,7 +184,8 @@ func (j *Judge) blameAddresses(q *inquiry, failures []*answer) bool {
 	var busy []*answer
 	var level float64
 	for _, a := range q.answers {
-		if client := clientBits(a.Client); !a.solved && a.times >= 2 && costs[client] > 0 {
+		client := clientBits(a.Client)
+		if !a.solved && !a.browsing && (a.times >= 2 && costs[client] > 0 || a.times >= 2*persistence) {
 			busy, level = append(busy, a), level+costs[client]/q.span
 			costs[client] = 0
 		}
@@ -219,16 +231,7 @@ func (j *Judge) exclusive(g *group) bool {
 	if j.warmingUp() || j.cohorts.site*min(j.age, baselineTau) < enoughHistory || g.solved > 0 {
 		return false
 	}
-	t := traitsOf(&g.example.Facts)
-	if g.shape&byJA4 != 0 && j.watched(g.example.JA4) != nil {
-		return true
-	}
-	for _, own := range [...]shape{byJA4, byJA3, byAPIKey, bySubnet, byUserAgent} {
-		if g.shape&own != 0 && j.novel(t.key(own)) && (own != byUserAgent || classify(g.example.UserAgent) == program) {
-			return true
-		}
-	}
-	return false
+	return j.stranger(g) || g.shape&byJA4 != 0 && j.watched(g.example.JA4) != nil
 }
 
 func (j *Judge) convict(q *inquiry, g *group, failures []*answer) {
@@ -239,11 +242,12 @@ func (j *Judge) convict(q *inquiry, g *group, failures []*answer) {
 	}
 	failures = slices.DeleteFunc(slices.Clone(failures), func(a *answer) bool { return !subject.Matches(&a.Facts) })
 	unshown := failures[0].unshown
-	d := &decision{subject: subject, author: AuthorCohort, ceiling: policy.Challenge, spare: j.software.known}
+	d := &decision{subject: subject, author: AuthorCohort, ceiling: policy.Challenge, spare: j.spareFor(q.seen)}
+	d.unsolved = g.level * j.rules.Thresholds.Patience.Seconds()
 	d.reason = "a surge whose clients solve no challenge"
 	d.evidence = append(j.surgeEvidence(g.level, g.baseline), sampleFinding(g.failed, g.solved, unshown))
 	if !unshown && j.exclusive(g) && !j.sharesRange(subject) {
-		d.ceiling, d.evidence = j.highestStep(), append(d.evidence, novelFinding)
+		d.ceiling, d.spare, d.evidence = j.highestStep(), j.software.known, append(d.evidence, novelFinding)
 	}
 	if !j.open(d, policy.Challenge, &failures[0].sample) || unshown {
 		return

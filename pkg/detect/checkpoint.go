@@ -16,13 +16,13 @@ const MaxCheckpoint = 2 << 20
 
 // checkpoint is what a judge has learned. Decisions and profiles are stored by themselves.
 type checkpoint struct {
-	age          float64
-	site, assets []latency
-	pardons      []pardon
-	software     []keyed[acquaintance]
-	paths        []keyed[latency]
-	cohorts      []keyed[cohort]
-	offenders    []keyed[offender]
+	age, pages, browsed float64
+	site, assets        []latency
+	pardons             []pardon
+	software            []keyed[acquaintance]
+	paths               []keyed[latency]
+	cohorts             []keyed[cohort]
+	offenders           []keyed[offender]
 }
 
 type keyed[V any] struct {
@@ -45,6 +45,8 @@ func (k *checkpoint) fields(c *codec) {
 	list(c, 5, &k.cohorts, maxCohorts, keyedFields((*cohort).fields))
 	list(c, 6, &k.pardons, maxClientPardons+maxCohortPardons, (*pardon).fields)
 	list(c, 7, &k.paths, maxPaths, keyedFields((*latency).fields))
+	c.amount(9, &k.pages)
+	c.amount(10, &k.browsed)
 	list(c, 8, &k.offenders, maxOffenders, keyedFields((*offender).fields))
 }
 
@@ -52,6 +54,7 @@ func (l *latency) fields(c *codec) {
 	c.amount(2, &l.logMs)
 	integer(c, 3, &l.answers)
 	c.amount(4, &l.at)
+	c.amount(5, &l.data)
 }
 
 func (a *acquaintance) fields(c *codec) {
@@ -64,6 +67,8 @@ func (a *acquaintance) fields(c *codec) {
 	c.flag(8, &a.embedded)
 	c.amount(9, &a.pages)
 	c.amount(10, &a.browsed)
+	c.flag(11, &a.plain)
+	c.flag(12, &a.borrowed)
 }
 
 func (h *cohort) fields(c *codec) {
@@ -72,6 +77,8 @@ func (h *cohort) fields(c *codec) {
 	c.amount(4, &h.learnedAt)
 	c.amount(5, &h.tolerated)
 	c.amount(6, &h.toleratedUntil)
+	c.amount(7, &h.logAppetite)
+	integer(c, 8, &h.appetites)
 }
 
 func (o *offender) fields(c *codec) {
@@ -99,6 +106,7 @@ func (p *pardon) fields(c *codec) {
 // Checkpoint encodes the baselines, the known software, the offenders and the pardons, in MaxCheckpoint bytes at most.
 func (j *Judge) Checkpoint() []byte {
 	k := checkpoint{age: j.age, site: []latency{j.strain.site}, assets: []latency{j.strain.assets}, pardons: slices.Clone(j.history.cohorts)}
+	k.pages, k.browsed = j.software.pages.total(j.age, baselineTau), j.software.browsed.total(j.age, baselineTau)
 	for client, until := range j.history.clients {
 		k.pardons = append(k.pardons, pardon{policy.Subject{IP: client}, until})
 	}
@@ -166,7 +174,7 @@ func (j *Judge) Restore(now time.Time, saved []byte, profiles []Profile, policie
 }
 
 func (j *Judge) restoreLearning(k *checkpoint) {
-	j.age = k.age
+	j.age, j.software.pages, j.software.browsed = k.age, meter{k.pages, k.age}, meter{k.browsed, k.age}
 	for _, l := range k.site {
 		j.strain.site = l
 	}
@@ -217,6 +225,9 @@ func (j *Judge) restorePolicy(p *policy.Policy, profile policy.ID) {
 		}
 	}
 	d.taken[p.Action].id, d.taken[p.Action].at, j.docket.byPolicy[p.ID] = p.ID, p.Created, d
+	if p.Action == policy.Quota {
+		d.rate = p.Rate
+	}
 	if p.Spare != nil {
 		d.spare = p.Spare
 	}

@@ -16,9 +16,9 @@ const (
 	neighboursFor = 1800
 	// crowdDevices is how many kinds of software must behave like people for an address to be a crowd.
 	crowdDevices = 3
-	// At such an address the threshold is scaled: a little for all of it, since a
-	// challenge costs people little, and much for software that many of them share.
-	crowdScale, crowdDeviceScale = 2, 10
+	// At such an address the threshold is scaled: a little before a challenge, which
+	// costs people little, and much before anything that they cannot get past.
+	crowdScale, crowdCap = 2, 10
 	// A device with this part of its address's cost is judged alone.
 	dominantShare = 2.0 / 3
 	// An address whose flood has moved through this many devices is judged whole.
@@ -36,6 +36,7 @@ type client struct {
 	shareMs           int64  // until when its part in the cohorts is spent
 	assets, pages     uint16 // halved with each bucket
 	mixed             bool   // a second device was served
+	visited           bool   // it was served a page
 }
 
 // detail is what is kept of a busy one.
@@ -51,6 +52,7 @@ type device struct {
 	pace          pace
 	assets, pages float32
 	known         bool // the site's app, or a partner
+	read          bool // it has loaded an asset, so people may share it with a flood
 }
 
 // pace measures a flood from one proposal to the next.
@@ -68,13 +70,13 @@ func (d *device) browsing() bool { return d.assets >= 4 && d.assets >= d.pages }
 func (c *client) crowded() bool { return bits.OnesCount32(c.people) >= crowdDevices }
 
 // takeShare returns how much of a request's weight fits in its client's part of the cohorts.
-func (c *client) takeShare(q *request) float64 {
+func (c *client) takeShare(q *request, charge bool) float64 {
 	const eachMs = 1000 / shareRate
 	if c.shareMs < q.Time || c.shareMs > q.Time+windowMs {
 		c.shareMs = q.Time
 	}
 	room := min(q.weight, float64(shareBurst-(c.shareMs-q.Time)/eachMs))
-	if q.Kind == record.Request { // a late outcome's request has paid
+	if charge {
 		c.shareMs += int64(max(0, room)) * eachMs
 	}
 	return max(0, room)
@@ -117,6 +119,7 @@ func (s *Shard) count(q *request) {
 		c.window.add(q.Time, q.cost)
 		if !q.refused {
 			c.meet(q, q.cheap || q.Clearance != 0)
+			c.visited = c.visited || !q.static && !q.Overdue && !isData(q.Outcome.ContentType)
 		}
 		if q.cheap {
 			c.assets = min(c.assets+1, 1<<14)
@@ -164,28 +167,30 @@ func (s *Shard) examine(q *request, c *client, d *detail) {
 	if total <= threshold {
 		return
 	}
-	p := proposal{total: total, threshold: threshold, sole: !c.mixed, crowded: crowded}
-	if c.mixed || shared {
-		if c.crowded() && (dev.known || dev.browsing()) {
-			p.threshold *= crowdDeviceScale
-		}
-		rest, culprits := d.rest(q.Time, total, crowded)
-		if p.total = dev.window.sum(); p.total > p.threshold && culprits < maxCulprits && q.JA4+q.UserAgent != "" {
-			p.scope = oneDevice
-			s.proposeFlood(q, c, d, &dev.pace, &p)
-			return
-		}
-		if p.total, p.threshold = rest, threshold; c.crowded() {
-			p.threshold *= crowdScale
-		}
-		if q.JA4+q.UserAgent == "" { // nothing narrower than the address can name it, and others are there
-			p.total, p.crowded = max(rest, dev.window.sum()), true
-		}
-		if p.total <= p.threshold {
-			return
-		}
+	p := proposal{total: total, threshold: threshold, cap: threshold * crowdCap, sole: !c.mixed}
+	if !c.mixed && !shared {
+		s.proposeFlood(q, c, d, &d.whole, &p)
+		return
 	}
-	s.proposeFlood(q, c, d, &d.whole, &p)
+	rest, culprits := d.rest(q.Time, total, crowded)
+	nameable := q.JA4 != "" || q.UserAgent != ""
+	if crowded && (dev.known || dev.browsing()) {
+		p.threshold = p.cap
+	}
+	if p.total = dev.window.sum(); p.total > p.threshold && culprits < maxCulprits {
+		p.crowded, p.peopled, p.ownApp = crowded, crowded && (dev.known || dev.read) || !nameable, crowded && dev.known
+		if nameable {
+			p.scope = oneDevice
+		}
+		s.proposeFlood(q, c, d, &dev.pace, &p)
+		return
+	}
+	if p.total, p.threshold, p.crowded, p.peopled = rest, threshold, crowded, crowded; c.crowded() {
+		p.threshold *= crowdScale
+	}
+	if p.total > p.threshold {
+		s.proposeFlood(q, c, d, &d.whole, &p)
+	}
 }
 
 // book adds a request to the detail, and returns its device.
@@ -208,7 +213,7 @@ func (d *detail) book(q *request, b *Briefing) *device {
 	}
 	dev.window.add(q.Time, q.cost)
 	if q.cheap {
-		dev.assets++
+		dev.assets, dev.read = dev.assets+1, true
 	} else if !q.Overdue {
 		dev.pages++
 	}
@@ -253,7 +258,9 @@ func (s *Shard) proposeFlood(q *request, c *client, d *detail, since *pace, p *p
 	if !first && elapsed < proposeEveryMs && elapsed > -windowMs {
 		return
 	}
+	crowded := p.crowded
 	p.sample, p.signals, p.api = sampleOf(q, c), d.habits.signals(q, s.briefing), s.apiRoutes[q.Route]
+	p.crowded = crowded
 	if p.rate = p.total / windowSeconds; !first && elapsed > 0 {
 		p.span = float64(elapsed) / 1000
 		p.rate = max(0, since.cost) / p.span

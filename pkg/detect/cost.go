@@ -3,6 +3,7 @@ package detect
 import (
 	"strings"
 
+	"github.com/seawall-project/seawall/pkg/policy"
 	"github.com/seawall-project/seawall/pkg/record"
 )
 
@@ -45,23 +46,15 @@ func looksStatic(r *record.Record) bool {
 			return false
 		}
 	}
-	return isAssetPath(r.Path)
+	return policy.IsAssetPath(r.Path)
 }
 
-func isAssetPath(path string) bool {
-	switch extensionOf(path) {
-	case "css", "js", "mjs", "map", "wasm", "png", "jpg", "jpeg", "gif", "webp", "avif", "svg", "ico", "bmp",
-		"woff", "woff2", "ttf", "otf", "eot", "txt", "webmanifest", "swf", "mp3", "mp4", "webm", "m4s", "ts", "m3u8", "mpd", "pbf", "mvt":
-		return true
-	case "php", "asp", "aspx", "jsp", "cgi":
-		return false
-	}
-	switch strings.Trim(sectionOf(path), "/") {
-	case "static", "assets", "asset", "image", "images", "img", "imgs", "media", "fonts", "css", "js", "_next", "_nuxt",
-		"thumb", "thumbs", "thumbnail", "thumbnails", "avatar", "avatars", "icons", "tiles":
-		return true
-	}
-	return false
+func pathLooksStatic(path string) bool { return policy.IsAssetPath(path) || isHealthCheck(path) }
+
+// isData reports whether an answer is of a kind that scripts fetch, and people do not open.
+func isData(contentType string) bool {
+	return strings.HasSuffix(contentType, "json") || strings.Contains(contentType, "proto") ||
+		strings.Contains(contentType, "grpc") || contentType == "text/event-stream"
 }
 
 // isHealthCheck knows the paths that balancers poll, many times a second from one address.
@@ -78,29 +71,9 @@ func isHealthCheck(path string) bool {
 
 // isProbe knows what scanners look for, and no page links to.
 func isProbe(path string) bool {
-	switch extensionOf(path) {
+	switch policy.ExtensionOf(path) {
 	case "bak", "old", "sql", "ini", "env", "conf", "config", "log", "pem", "key", "swp", "yml":
 		return true
 	}
 	return strings.Contains(path, "/.") && !strings.HasPrefix(path, "/.well-known/")
-}
-
-func extensionOf(path string) string {
-	const longest = len(".webmanifest")
-	for i := len(path) - 1; i >= max(0, len(path)-longest) && path[i] != '/'; i-- {
-		if path[i] == '.' {
-			return strings.ToLower(path[i+1:])
-		}
-	}
-	return ""
-}
-
-// sectionOf returns a path's first directory, such as "/item/", or "" if it is in none.
-func sectionOf(path string) string {
-	if len(path) > 1 {
-		if end := strings.IndexByte(path[1:], '/'); end >= 0 {
-			return path[:end+2]
-		}
-	}
-	return ""
 }

@@ -30,6 +30,7 @@ type decision struct {
 		id policy.ID
 		at time.Time
 	}
+	rate    float64 // of its quota, if not the ladder's
 	expires time.Time
 	putAt   float64
 
@@ -38,10 +39,12 @@ type decision struct {
 	spare    []policy.Hash
 	profile  policy.ID
 	offences int64 // before this one
+	unasked  bool  // it gets no challenge under its quota
 	sole     bool  // on a whole address because nobody else was there
 
 	// What the subject does under the decision.
 	requests, refused, cleared, solved meter
+	unsolved                           float64 // refusals that no solve explains, since the surge began
 	flooded                            float64 // seconds of flood through the present step
 	pressedAt                          time.Time
 	peopleAt                           float64 // when someone under it last solved a challenge or showed a clearance
@@ -50,15 +53,17 @@ type decision struct {
 
 // docket holds the decisions in force.
 type docket struct {
-	all          []*decision // in the order taken; ended ones stay until the next sweep
-	cohorts      []*decision
-	byClient     map[netip.Prefix][]*decision
-	byPolicy     map[policy.ID]*decision
+	all      []*decision // in the order taken; ended ones stay until the next sweep
+	cohorts  []*decision
+	byClient map[netip.Prefix][]*decision
+	byPolicy map[policy.ID]*decision
+	// withdrawn is when each policy was removed ahead of its expiry, in case that commit is lost.
+	withdrawn    map[policy.ID]float64
 	count, limit int
 }
 
 func newDocket(limit int) docket {
-	return docket{byClient: map[netip.Prefix][]*decision{}, byPolicy: map[policy.ID]*decision{}, limit: limit}
+	return docket{byClient: map[netip.Prefix][]*decision{}, byPolicy: map[policy.ID]*decision{}, withdrawn: map[policy.ID]float64{}, limit: limit}
 }
 
 func (k *docket) find(author string, subject policy.Subject) *decision {
@@ -81,7 +86,7 @@ func (k *docket) covering(f *policy.Facts) *decision {
 	}
 	for _, among := range [...][]*decision{k.byClient[policy.ClientOf(f.Client)], k.cohorts} {
 		for _, d := range among {
-			if d.subject.Matches(f) && (d.spare == nil || !policy.MarksOf(f).In(d.spare)) {
+			if d.subject.Matches(f) && !policy.Spared(f, d.spare) {
 				return d
 			}
 		}

@@ -1,6 +1,8 @@
 package detect
 
 import (
+	"slices"
+
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/seawall-project/seawall/pkg/table"
@@ -28,13 +30,16 @@ func (s *Shard) weighGreed(q *request, c *client) {
 	if int64(c.born)+veteranAge < s.strainedMs/1000 {
 		scale *= veteranScale
 	}
-	if c.crowded() && c.browsing() {
-		scale *= crowdDeviceScale
+	if (shared || c.crowded()) && (c.browsing() || s.sharedDevice(q)) {
+		scale *= crowdCap * s.rules.Thresholds.Client / deviceGreed
 	} else if c.browsing() {
 		scale *= browsingScale
 	}
+	if (shared || c.crowded()) && q.JA4 == "" && q.UserAgent == "" {
+		return // nothing narrower than the whole crowd could be named
+	}
 	device := table.Mix(q.client, q.device)
-	p := proposal{greed: true, crowded: shared || c.crowded(), scope: onePath, threshold: scale * pathGreed}
+	p := proposal{greed: true, scope: onePath, threshold: scale * pathGreed}
 	if !s.countGreed(q, c, table.Mix(device, xxhash.Sum64String(q.Path)), &p) {
 		p.scope, p.threshold = oneDevice, scale*deviceGreed
 		s.countGreed(q, c, device, &p)
@@ -57,4 +62,10 @@ func (s *Shard) countGreed(q *request, c *client, key uint64, p *proposal) (gree
 		return q.Time + int64(min(g.requests.sum, deviceGreed)*bucketMs)
 	})
 	return greedy
+}
+
+// sharedDevice reports whether people at a crowded address may run the same software as the request's sender.
+func (s *Shard) sharedDevice(q *request) bool {
+	d, _ := s.details.Peek(q.client)
+	return slices.ContainsFunc(d.devices[:], func(dev device) bool { return dev.key == q.device && (dev.read || dev.known) })
 }

@@ -28,7 +28,7 @@ const (
 
 // sighting is a sample, as the judge counted it.
 type sighting struct {
-	*sample
+	sample
 	traits   traits
 	at, cost float64
 }
@@ -37,7 +37,8 @@ type sighting struct {
 type inquiry struct {
 	policy            policy.Policy
 	openedAt, askedAt float64 // askedAt is when the sample was last widened
-	asking, violent   bool
+	asking            bool
+	whole, busy       bool // everyone is asked: for its violence, or because they are few
 	level, baseline   float64
 	span              float64
 	seen              []sighting // what the surge was made of
@@ -51,12 +52,12 @@ type inquiries struct {
 	convictedAt float64
 }
 
-func (qs *inquiries) remember(seen sighting) {
+func (qs *inquiries) remember(seen *sighting) {
 	if len(qs.recent) < maxSightings {
-		qs.recent = append(qs.recent, seen)
+		qs.recent = append(qs.recent, *seen)
 		return
 	}
-	qs.recent[qs.next], qs.next = seen, (qs.next+1)%maxSightings
+	qs.recent[qs.next], qs.next = *seen, (qs.next+1)%maxSightings
 }
 
 func (qs *inquiries) cover(f *policy.Facts) bool {
@@ -111,6 +112,9 @@ func (j *Judge) questionSurges() {
 
 func (j *Judge) question(key uint64, c *cohort) bool {
 	since := max(c.excessSince, j.clock-lookBack)
+	if qs := &j.inquiries; len(qs.recent) == maxSightings {
+		since = max(since, qs.recent[qs.next].at)
+	}
 	span := j.clock - since + TickEvery.Seconds()
 	var seen []sighting
 	for i := range j.inquiries.recent {
@@ -130,8 +134,9 @@ func (j *Judge) question(key uint64, c *cohort) bool {
 	}
 	seen = slices.DeleteFunc(seen, func(s sighting) bool { return s.traits.key(target.shape) != target.key })
 	q := &inquiry{level: target.level, baseline: target.baseline, span: span, seen: seen}
-	q.violent = j.underAttack() && target.level >= violentFactor*target.baseline ||
-		target.level >= violentFactor*max(j.floor(), target.baseline)
+	// It is also asked whole where that costs little: when no honest traffic has looked like it, or during an attack.
+	q.whole = target.level >= violentFactor*max(j.floor(), target.baseline) ||
+		target.clean && j.stranger(target) || j.underAttack() && target.level >= violentFactor*target.baseline
 	j.ask(q, target.subject())
 	return true
 }
@@ -149,7 +154,7 @@ func (j *Judge) ask(q *inquiry, subject policy.Subject) {
 	q.openedAt, q.askedAt, q.asking = j.clock, j.clock, true
 	q.policy = policy.Policy{
 		ID: j.newID(), Subject: subject, Action: policy.Challenge, Source: policy.Detector, Author: AuthorSample,
-		Created: j.now, Expires: j.now.Add(j.rules.Thresholds.Patience + (askFor+1)*time.Second), Spare: j.software.known,
+		Created: j.now, Expires: j.now.Add(j.rules.Thresholds.Patience + (askFor+1)*time.Second), Spare: j.spareFor(q.seen),
 		Reason: "a surge: asking some of its clients to solve a challenge", Evidence: j.surgeEvidence(q.level, q.baseline),
 	}
 	var requests float64
@@ -157,7 +162,7 @@ func (j *Judge) ask(q *inquiry, subject policy.Subject) {
 		requests += q.seen[i].sample.cost
 	}
 	clients := len(costByClient(q.seen))
-	if busy := clients <= fewBusy && 2*len(q.seen) >= 3*clients; !busy && !q.violent && clients > 0 {
+	if q.busy = clients <= fewBusy && 2*len(q.seen) >= 3*clients; !q.busy && !q.whole && clients > 0 {
 		arrivals := requests * float64(clients) / float64(len(q.seen)) / q.span
 		q.setSample(askRate / arrivals)
 	}
@@ -226,7 +231,8 @@ func (j *Judge) pursue(q *inquiry) (settled bool) {
 		return true
 	}
 	switch {
-	case q.violent || j.clock < q.askedAt+1:
+	case j.clock < q.askedAt+1:
+	case len(answers) >= wantAsked && (q.whole || q.busy):
 	case len(answers) >= wantAsked:
 		j.stopAsking(q)
 	case q.asking: // put again even if it is whole already: the commit may have been lost

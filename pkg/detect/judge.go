@@ -197,6 +197,9 @@ func (j *Judge) newID() policy.ID {
 func (j *Judge) remove(id policy.ID) {
 	j.effects.Put = slices.DeleteFunc(j.effects.Put, func(p policy.Policy) bool { return p.ID == id })
 	j.effects.Remove = append(j.effects.Remove, id)
+	if len(j.docket.withdrawn) < j.docket.limit {
+		j.docket.withdrawn[id] = j.clock
+	}
 }
 
 func (j *Judge) drain() Effects {

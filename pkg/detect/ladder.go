@@ -1,6 +1,8 @@
 package detect
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -18,6 +20,8 @@ const (
 	cohortPatience = 4
 	// A block lasts twice as long for each earlier offence, up to this many.
 	maxDoublings = 5
+	// Each solve explains a few refusals: the page, and what the browser fetched with it.
+	refusalsPerSolve = 3
 )
 
 // considerFlood opens or advances the ladder of a client that a shard proposes.
@@ -28,8 +32,8 @@ func (j *Judge) considerFlood(p *proposal) {
 		j.openClient(p, subject)
 		return
 	}
-	d.pressedAt, d.ceiling, d.sole = j.now, j.ceilingFor(p), p.sole
-	d.reason, d.evidence = j.floodEvidence(p)
+	d.pressedAt = j.now
+	j.describe(d, p)
 	j.profileOf(d).noteFlood(j.now, p)
 	if d.step > d.ceiling {
 		j.moveTo(d, d.ceiling)
@@ -51,14 +55,20 @@ func (j *Judge) considerFlood(p *proposal) {
 }
 
 func (j *Judge) openClient(p *proposal, subject policy.Subject) {
-	d := &decision{subject: subject, author: AuthorClient, ceiling: j.ceilingFor(p), sole: p.sole}
-	d.reason, d.evidence = j.floodEvidence(p)
+	d := &decision{subject: subject, author: AuthorClient}
+	if (p.api || p.ownApp) && j.ceilingFor(p) == policy.Challenge {
+		return // the only step allowed would do nothing, or shut out those who cannot solve
+	}
+	j.describe(d, p)
 	if p.scope == wholeClient {
 		d.spare = j.software.appsBut(policy.MarksOf(&p.Facts).App)
 	}
 	first := j.stepAbove(0, d.ceiling)
-	if p.api && first == policy.Challenge {
+	if (p.api || p.ownApp) && first == policy.Challenge {
 		first = j.stepAbove(first, d.ceiling)
+	}
+	if d.unasked = p.ownApp; d.unasked && first == policy.Challenge {
+		return
 	}
 	if p.signals.evidentScanner() && slices.Contains(j.rules.Ladder.Steps, d.ceiling) {
 		first = d.ceiling
@@ -73,13 +83,24 @@ func (j *Judge) openClient(p *proposal, subject policy.Subject) {
 	}
 }
 
+// describe takes a shard's latest word on a client.
+func (j *Judge) describe(d *decision, p *proposal) {
+	d.ceiling, d.sole, d.rate = j.ceilingFor(p), p.sole, 0
+	if d.reason, d.evidence = j.floodEvidence(p); d.offences > 0 {
+		d.evidence = append(d.evidence, offenceFinding(d.offences))
+	}
+	if p.peopled {
+		d.rate = p.cap / windowSeconds
+	}
+}
+
 // ceilingFor is the highest step that cannot hurt a bystander.
 func (j *Judge) ceilingFor(p *proposal) policy.Action {
 	switch {
-	case p.crowded && p.scope == wholeClient && !p.api:
+	case p.peopled && p.total <= p.cap:
 		return policy.Challenge
-	case p.crowded && (p.scope == wholeClient || classify(p.UserAgent) != program || policy.MarksOf(&p.Facts).In(j.software.known)):
-		return min(policy.Quota, j.highestStep()) // its neighbours may run the same software
+	case p.peopled, p.crowded && classify(p.UserAgent) != program: // a neighbour may yet open the same browser
+		return min(policy.Quota, j.highestStep())
 	default:
 		return j.highestStep()
 	}
@@ -124,7 +145,7 @@ func (j *Judge) openUnder(d *decision, first policy.Action, culprit *sample, sig
 		d.evidence = append(d.evidence, offenceFinding(d.offences))
 	}
 	// A quota alone would let in more than the challenge that it follows.
-	if first == policy.Quota && d.author != AuthorRation && j.rules.Ladder.Steps[0] == policy.Challenge {
+	if first == policy.Quota && !d.unasked && j.rules.Ladder.Steps[0] == policy.Challenge {
 		j.take(d, policy.Challenge)
 	}
 	j.fileUnderProfile(d, culprit, signature)
@@ -180,9 +201,7 @@ func (j *Judge) put(d *decision) {
 			p.Spare = d.spare
 		}
 		if step == policy.Quota {
-			if p.Rate = j.rules.Ladder.QuotaRate; d.author == AuthorRation {
-				p.Rate = j.rules.Ladder.RationRate
-			}
+			p.Rate = cmp.Or(d.rate, j.rules.Ladder.QuotaRate)
 		}
 		j.effects.Put = append(j.effects.Put, p)
 	}
@@ -208,10 +227,14 @@ func (j *Judge) withdraw(d *decision) {
 
 func (j *Judge) considerTally(t *tally) {
 	d := j.docket.byPolicy[t.policy]
+	if at, ok := j.docket.withdrawn[t.policy]; ok && t.requests > 0 && j.clock >= at+reassertAfter {
+		j.remove(t.policy)
+	}
 	if d == nil {
 		j.considerWatched(t)
 		return
 	}
+	d.unsolved += t.refused - refusalsPerSolve*t.solved
 	d.requests.add(j.clock, activityTau, t.requests)
 	d.refused.add(j.clock, activityTau, t.refused)
 	d.cleared.add(j.clock, activityTau, t.cleared)
@@ -219,7 +242,7 @@ func (j *Judge) considerTally(t *tally) {
 	if t.solved+t.cleared > 0 {
 		d.peopleAt = j.clock
 	}
-	if t.policy != d.taken[d.step].id && t.requests > 0 && d.spare == nil {
+	if t.policy != d.taken[d.step].id && t.requests > 0 {
 		j.reassert(d)
 	}
 	j.profileOf(d).noteRequests(j.now, t.requests, t.refused)
@@ -241,17 +264,16 @@ func (j *Judge) sweepDecisions() {
 		if d.ended {
 			continue
 		}
-		// Each solve explains a few refusals: the page, and what the browser fetched with it.
-		const refusalsPerSolve = 3
 		unsolved := d.refused.rate(j.clock, activityTau) - refusalsPerSolve*d.solved.rate(j.clock, activityTau)
 		if unsolved >= j.pressure(d) {
 			d.pressedAt = j.now
 		}
 		if d.author == AuthorCohort {
-			j.reviewCohort(d, unsolved)
+			j.reviewCohort(d)
 		}
 		j.renew(d)
 	}
+	maps.DeleteFunc(j.docket.withdrawn, func(_ policy.ID, at float64) bool { return j.clock > at+j.rules.Ladder.BlockFor.Seconds() })
 	j.docket.all = slices.DeleteFunc(j.docket.all, func(d *decision) bool { return d.ended })
 }
 
@@ -288,14 +310,14 @@ func (j *Judge) renew(d *decision) {
 
 // reviewCohort lets a cohort climb only while nobody in it has proved to be a person,
 // and frees one whose sample was merely slow to answer.
-func (j *Judge) reviewCohort(d *decision, unsolved float64) {
+func (j *Judge) reviewCohort(d *decision) {
 	if d.peopleAt != 0 && d.ceiling > policy.Challenge {
 		d.ceiling = policy.Challenge
 		j.moveTo(d, policy.Challenge)
 		j.unwatch(d.subject.JA4)
 	}
 	young := j.now.Sub(d.taken[policy.Challenge].at) < 10*j.rules.Thresholds.Patience
-	if young && unsolved < 0 && d.solved.total(j.clock, activityTau) >= enoughSolves {
+	if young && d.unsolved < -enoughSolves {
 		j.tolerate(d.subject, 2*d.requests.rate(j.clock, activityTau), acquittalLasts)
 		j.withdraw(d)
 		return

@@ -2,6 +2,7 @@ package detect
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/seawall-project/seawall/pkg/policy"
@@ -13,6 +14,8 @@ const (
 	suspectFor = 10
 	// greedyShare of the origin's load must come from greedy clients. In a sale, it comes from many modest ones.
 	greedyShare = 1.0 / 3
+	// Where pages poll, everyone is busy. A client is greedy only at this many times what is usual on its path.
+	appetiteFactor = 2.5
 )
 
 // rations holds the greedy clients until it is clear whether they are what strains the origin.
@@ -37,7 +40,7 @@ func (j *Judge) suspect(p *proposal) {
 	// Partners and keys from before the attack are served first. An app's mark proves nothing: a flood can copy it.
 	marks, subject := policy.MarksOf(&p.Facts), p.subject()
 	if (policy.Marks{Partner: marks.Partner, Key: marks.Key}).In(j.software.known) || j.history.pardonsCohortOf(&p.Facts) ||
-		p.crowded && p.JA4+p.UserAgent == "" {
+		p.total < appetiteFactor*j.appetite(p) {
 		return
 	}
 	if d := j.docket.find(AuthorRation, subject); d != nil {
@@ -75,7 +78,7 @@ func (j *Judge) ration() {
 		if share < greedyShare && r.begun[s.target(&t)] == 0 {
 			continue
 		}
-		d := &decision{subject: s.subject(), author: AuthorRation, ceiling: policy.Quota}
+		d := &decision{subject: s.subject(), author: AuthorRation, ceiling: policy.Quota, rate: j.rules.Ladder.RationRate, unasked: true}
 		d.reason, d.evidence = "one of the greedy clients that strain the origin", j.greedEvidence(&s.proposal, share)
 		j.open(d, policy.Quota, &s.sample)
 		delete(r.suspects, d.subject)
@@ -91,4 +94,23 @@ func (s *suspect) target(t *traits) uint64 {
 		return t.key(byPath)
 	}
 	return deviceOf(&s.Facts)
+}
+
+// appetite is the usual window of the clients that come to a proposal's path, or else to its section.
+func (j *Judge) appetite(p *proposal) float64 {
+	const fewest = 30 // samples
+	t := traitsOf(&p.Facts)
+	for _, of := range [...]shape{byPath, bySection} {
+		if c, _ := j.cohorts.table.Peek(t.key(of)); t.key(of) != 0 && c.appetites >= fewest {
+			return math.Expm1(c.logAppetite)
+		}
+	}
+	return 0
+}
+
+// learnAppetite keeps a geometric mean, which one busy client among modest ones moves little.
+func (c *cohort) learnAppetite(clientCost float64) {
+	const memory = 1000 // samples
+	c.appetites = min(c.appetites+1, memory)
+	c.logAppetite += (math.Log1p(clientCost) - c.logAppetite) / float64(c.appetites)
 }

@@ -41,6 +41,9 @@ type sample struct {
 	clientCost float64 // its client's window
 	cheap      bool
 	browsing   bool // its client loads assets as a browser does
+	static     bool // it looks like an asset
+	visited    bool // its client has been served a page
+	crowded    bool // its address has people behind it
 }
 
 // outcome is one answer of the origin.
@@ -48,6 +51,7 @@ type outcome struct {
 	path   string
 	tookMs float64 // zero if unknown
 	static bool
+	data   bool // neither a page nor an asset: what scripts fetch
 	failed bool
 }
 
@@ -89,10 +93,12 @@ type proposal struct {
 	greed  bool // over the low threshold that holds under strain, and not a flood by itself
 
 	total, threshold float64 // cost in the window
+	cap              float64 // cost in the window that not even a crowd explains
 	rate, span       float64 // cost a second over the last span seconds; the first has no span
 
 	sole    bool // no other software has been served at the address
-	crowded bool // the address has people behind it
+	peopled bool // the subject itself covers such people, and can only be capped at a generous rate
+	ownApp  bool // it is the site's app, which cannot solve a challenge
 	api     bool // on a route that is never challenged
 	signals signals
 }

@@ -130,6 +130,7 @@ func (s *Shard) Observe(r *record.Record) (urgent bool) {
 		s.observeRequest(&q)
 	case record.LateOutcome:
 		s.next.answered += q.weight
+		q.static = looksStatic(r)
 		s.price(&q)
 		q.cost -= q.weight // it was counted as one request when it became overdue
 		s.count(&q)
@@ -155,6 +156,7 @@ func (s *Shard) observeRequest(q *request) {
 	}
 	s.stats.Requests += uint64(q.weight)
 	q.refused = q.Policy != 0 && q.Judged != record.Pass && q.Judged != record.Shed
+	q.static = looksStatic(q.Record)
 	switch {
 	case q.Overdue:
 		q.cost = q.weight
@@ -187,7 +189,6 @@ func (s *Shard) price(q *request) {
 	if fastMs == 0 {
 		fastMs = defaultFastMs
 	}
-	q.static = looksStatic(q.Record)
 	cost := costOf(q.Record, q.static, fastMs)
 	q.cost, q.cheap = cost*q.weight, cost == cheapCost
 }
@@ -213,27 +214,31 @@ func (s *Shard) summarise(q *request, c *client) {
 	}
 	// One cheap request in twenty stands for the rest, and one asset's latency for the others'.
 	picked := !q.static || s.random.Float64() < cheapCost
-	if q.cheap && !picked {
+	// What looks like an asset waits for its answer, or a distant origin's would all seem costly.
+	if q.cheap && !picked || q.static && q.Overdue {
 		return
 	}
-	allowed := c.takeShare(q)
+	waited := q.Kind == record.LateOutcome && pathLooksStatic(q.Path)
+	allowed := c.takeShare(q, q.Kind == record.Request || waited)
 	if allowed == 0 {
 		return
 	}
 	if picked && q.Outcome.Status != 0 {
 		if o := s.outcomes.slot(maxOutcomes, s.random); o != nil {
-			*o = outcome{path: q.Path, tookMs: tookMs(q.Record), static: q.static, failed: q.Outcome.Status >= 500}
+			*o = outcome{q.Path, tookMs(q.Record), q.static, isData(q.Outcome.ContentType), q.Outcome.Status >= 500}
 		}
 	}
 	cost := allowed * q.cost / q.weight
 	if q.cheap {
 		cost = allowed
+	} else if waited {
+		cost += allowed
 	}
 	into, limit := &s.served, maxServed
 	if q.refused {
 		into, limit = &s.refused, maxRefused
 	}
-	if cost <= 0 || q.cheap && q.Kind == record.LateOutcome {
+	if cost <= 0 || q.cheap && q.Kind == record.LateOutcome && !waited {
 		return
 	}
 	if slot := into.slot(limit, s.random); slot != nil {
@@ -243,7 +248,10 @@ func (s *Shard) summarise(q *request, c *client) {
 }
 
 func sampleOf(q *request, c *client) sample {
-	return sample{Facts: q.Facts, region: q.Region, policy: q.Policy, clientCost: c.window.sum(), cheap: q.cheap, browsing: c.browsing()}
+	return sample{
+		Facts: q.Facts, region: q.Region, policy: q.Policy, clientCost: c.window.sum(),
+		cheap: q.cheap, browsing: c.browsing(), static: q.static, visited: c.visited, crowded: c.crowded(),
+	}
 }
 
 func (s *Shard) propose(p *proposal) bool {
@@ -273,6 +281,7 @@ func (s *Shard) Report(now time.Time) *Report {
 	clear(s.tallies)
 	r.served, r.refused, r.answers = weighed(&s.served), weighed(&s.refused), s.questions.answers()
 	r.outcomes, _ = s.outcomes.drain()
+	s.random.Shuffle(len(r.outcomes), func(a, b int) { r.outcomes[a], r.outcomes[b] = r.outcomes[b], r.outcomes[a] })
 	if r.load+r.answered == 0 && len(r.proposals)+len(r.refused)+len(r.answers)+len(r.tallies)+len(r.drops) == 0 {
 		return nil
 	}

@@ -16,7 +16,9 @@ const (
 	maxClientSpare = 16
 	// Software is known once it has been seen in this many periods of studyEvery seconds, and long ago.
 	knownPeriods, studyEvery = 6, 10
-	forgetAfter              = 14 * 24 * 3600
+	// A browser shows itself in more than this share of its requests.
+	browsedShare = 0.05
+	forgetAfter  = 14 * 24 * 3600
 )
 
 // class is what a User-Agent claims to be.
@@ -61,7 +63,8 @@ const (
 	asApp     role = iota // software that runs in many places
 	asPartner             // software in one subnet
 	asKey
-	asFamily // an app's User-Agent under any fingerprint
+	asFamily    // an app's User-Agent under any fingerprint
+	asHandshake // a fingerprint under any browser's name
 )
 
 // acquaintance is software, or a key, that may turn out to be the site's own and cannot solve a challenge.
@@ -74,24 +77,42 @@ type acquaintance struct {
 	adopted      bool // as a new release of a known app
 	// pages and browsed count its requests, and those of them that showed a browser at work.
 	pages, browsed float64
-	embedded       bool
-	level          meter
+	// Software that calls itself a browser can be an app only if it never behaves as one. If it
+	// says nothing else, its handshake must also not have borrowed several browsers' names.
+	embedded, plain, borrowed bool
+	level                     meter
 }
 
 type software struct {
-	table   *table.Table[acquaintance]
-	classes *table.Table[classified]
-	known   []policy.Hash // sorted; replaced, never changed
-	apps    []policy.Hash // the most seen first
+	table      *table.Table[acquaintance]
+	identities *table.Table[identity]
+	lookups    int64
+	known      []policy.Hash // sorted; replaced, never changed
+	apps       []policy.Hash // the most seen first
+	// pages and browsed count the requests of all that call themselves browsers, as an acquaintance does its own.
+	pages, browsed meter
 }
 
-type classified struct {
-	class class
-	set   bool
+// identity is what a fingerprint and a User-Agent say, worked out once.
+type identity struct {
+	class       class
+	family, app policy.Hash
 }
 
 func newSoftware() software {
-	return software{table: table.New[acquaintance](maxSoftware), classes: table.New[classified](1 << 12)}
+	return software{table: table.New[acquaintance](maxSoftware), identities: table.New[identity](1 << 12)}
+}
+
+func (s *software) identify(f *policy.Facts, t *traits) (found identity) {
+	s.identities.Update(table.Mix(t[factJA4], t[factUserAgent]), func(id *identity) int64 {
+		if id.app == 0 {
+			*id = identity{classify(f.UserAgent), policy.Hash(policy.FamilyOf(f.UserAgent)), policy.MarksOf(f).App}
+		}
+		s.lookups++
+		found = *id
+		return s.lookups
+	})
+	return found
 }
 
 func (s *software) appsBut(culprit policy.Hash) []policy.Hash {
@@ -106,24 +127,26 @@ func (s *software) appsBut(culprit policy.Hash) []policy.Hash {
 // recognise learns from a request, unless something already explains it, and reports
 // whether it comes from the site's own app, a partner or a key that it has long known.
 func (j *Judge) recognise(seen *sighting, explained bool) (known bool) {
-	if seen.APIKey != 0 {
-		known = j.meet(seen, policy.Hash(seen.APIKey), asKey, false, explained)
-	}
-	var claims class
-	j.software.classes.Update(seen.traits[factUserAgent], func(c *classified) int64 {
-		if !c.set {
-			*c = classified{classify(seen.UserAgent), true}
-		}
-		claims = c.class
-		return int64(j.clock)
-	})
-	if claims == browser {
+	id := j.software.identify(&seen.Facts, &seen.traits)
+	meet := func(mark policy.Hash, as role) (known bool) { return j.meet(seen, mark, as, id.class, explained).known }
+	known = seen.APIKey != 0 && j.meet(seen, policy.Hash(seen.APIKey), asKey, program, explained).known
+	if id.class == browser && seen.JA4 == "" {
 		return known
 	}
-	marks, isEmbedded := policy.MarksOf(&seen.Facts), claims == embedded
-	asItself := j.meet(seen, marks.App, asApp, isEmbedded, explained)
-	ofKnownFamily := j.meet(seen, policy.Hash(policy.FamilyOf(seen.UserAgent)), asFamily, isEmbedded, explained)
-	if asItself || j.meet(seen, marks.Partner, asPartner, isEmbedded, explained) || known {
+	app := j.meet(seen, id.app, asApp, id.class, explained)
+	if id.class == browser && !app.known && !explained {
+		if j.software.pages.add(j.age, baselineTau, 1); seen.showsBrowser() {
+			j.software.browsed.add(j.age, baselineTau, 1)
+		}
+	}
+	if app.browser || id.class != program && seen.JA4 != "" && j.borrows(seen, id) {
+		return known
+	}
+	if id.class == browser {
+		return app.known || meet(policy.PartnerMark(id.app, seen.Client), asPartner) || known
+	}
+	ofKnownFamily := meet(id.family, asFamily)
+	if app.known || meet(policy.PartnerMark(id.app, seen.Client), asPartner) || known {
 		return true
 	}
 	if !ofKnownFamily || j.warmingUp() {
@@ -135,33 +158,67 @@ func (j *Judge) recognise(seen *sighting, explained bool) (known bool) {
 	if !j.novel(userAgent) {
 		return !j.unusual(userAgent)
 	}
-	j.software.table.Update(uint64(marks.App), func(a *acquaintance) int64 {
+	j.software.table.Update(uint64(id.app), func(a *acquaintance) int64 {
 		a.adopted = true
 		return a.rank()
 	})
 	return true
 }
 
-func (j *Judge) meet(seen *sighting, mark policy.Hash, as role, isEmbedded, explained bool) (known bool) {
+// borrows reports whether a handshake has gone by the names of several browsers, as no app does.
+func (j *Judge) borrows(seen *sighting, id identity) (borrows bool) {
+	j.software.table.Update(seen.traits[factJA4], func(a *acquaintance) int64 {
+		if a.periods == 0 {
+			*a = acquaintance{role: asHandshake, periods: 1}
+		}
+		if id.class == browser {
+			a.places[0] = cmp.Or(a.places[0], uint32(id.family))
+			a.borrowed = a.borrowed || a.places[0] != uint32(id.family)
+		}
+		a.seenAt, borrows = j.age, a.borrowed
+		return a.rank()
+	})
+	if borrows {
+		j.software.table.Update(uint64(id.app), func(a *acquaintance) int64 {
+			a.borrowed = true
+			return a.rank()
+		})
+	}
+	return borrows
+}
+
+// standing is what the judge makes of an acquaintance.
+type standing struct{ known, browser bool }
+
+func (j *Judge) meet(seen *sighting, mark policy.Hash, as role, claims class, explained bool) (is standing) {
 	j.software.table.Update(uint64(mark), func(a *acquaintance) int64 {
 		if a.periods == 0 {
-			*a = acquaintance{role: as, born: j.age, seenAt: j.age, periods: 1, embedded: isEmbedded, spread: as == asPartner || as == asKey}
+			*a = acquaintance{
+				role: as, born: j.age, seenAt: j.age, periods: 1,
+				embedded: claims != program, plain: claims == browser, spread: as == asPartner || as == asKey,
+			}
 		}
 		a.level.add(j.clock, levelTau, seen.cost)
 		if !explained {
 			a.learn(seen, j.age)
 		}
-		known = j.knows(a)
+		is = standing{j.knows(a), a.isBrowser()}
 		return a.rank()
 	})
-	return known
+	return is
+}
+
+func (s *sample) showsBrowser() bool { return s.cheap || s.browsing || s.Clearance != 0 }
+
+func (a *acquaintance) isBrowser() bool {
+	return a.embedded && (a.borrowed || a.browsed > browsedShare*a.pages)
 }
 
 func (a *acquaintance) learn(seen *sighting, age float64) {
 	if age >= a.seenAt+studyEvery {
 		a.periods, a.seenAt = a.periods+1, age
 	}
-	if a.pages++; seen.cheap || seen.browsing || seen.Clearance != 0 {
+	if a.pages++; seen.showsBrowser() {
 		a.browsed++
 	}
 	if a.spread {
@@ -184,12 +241,15 @@ func (a *acquaintance) rank() int64 {
 }
 
 func (j *Judge) knows(a *acquaintance) bool {
-	const browsedShare = 0.05
+	const fewestPages = 50
 	switch {
 	case a.adopted:
 		return true
-	case a.embedded && a.browsed > browsedShare*a.pages:
-		return false // a browser after all, which can be asked
+	case a.isBrowser():
+		return false // it can be asked
+	case a.plain && (a.pages < fewestPages || j.warmingUp() ||
+		j.software.browsed.total(j.age, baselineTau) <= 4*browsedShare*j.software.pages.total(j.age, baselineTau)):
+		return false // where assets come from elsewhere, no browser shows itself
 	case j.warmingUp():
 		// Nothing is long known yet. Any program may be the site's own, unless it is most of the load.
 		site, _ := j.cohorts.table.Peek(siteKey)
@@ -222,7 +282,7 @@ func (j *Judge) listKnown() {
 	}
 	var entries []entry
 	for mark, a := range j.software.table.All() {
-		if a.role != asFamily && j.knows(a) {
+		if a.role < asFamily && j.knows(a) {
 			entries = append(entries, entry{policy.Hash(mark), a.role, a.pages})
 		}
 	}

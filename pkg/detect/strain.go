@@ -30,13 +30,18 @@ type latency struct {
 	logMs   float64 // of one more than the milliseconds
 	answers int64
 	at      float64
+	data    float64 // the share of them that only a script would ask for
 }
 
-func (l *latency) learn(now, ms float64) {
+func (l *latency) learn(now float64, o *outcome) {
 	const memory = 600 // answers
-	if due(&l.at, now, 1) {
+	// Not a whole second, or a partner that polls on the second would be every answer.
+	if due(&l.at, now, 1.1) {
 		l.answers = min(l.answers+1, memory)
-		l.logMs += (math.Log1p(ms) - l.logMs) / float64(l.answers)
+		l.logMs += (math.Log1p(o.tookMs) - l.logMs) / float64(l.answers)
+		if l.data -= l.data / float64(l.answers); o.data {
+			l.data += 1 / float64(l.answers)
+		}
 	}
 }
 
@@ -59,7 +64,7 @@ type strain struct {
 }
 
 func (s *strain) usual(path string) (latency, bool) {
-	for _, name := range [...]string{path, sectionOf(path)} {
+	for _, name := range [...]string{path, policy.SectionOf(path)} {
 		if name == "" {
 			continue
 		}
@@ -130,13 +135,13 @@ func badness(failed, slow bool) float64 {
 
 func (s *strain) learn(now float64, o *outcome) {
 	if o.static {
-		s.assets.learn(now, o.tookMs)
+		s.assets.learn(now, o)
 		return
 	}
-	s.site.learn(now, o.tookMs)
-	for _, name := range [...]string{o.path, sectionOf(o.path)} {
+	s.site.learn(now, o)
+	for _, name := range [...]string{o.path, policy.SectionOf(o.path)} {
 		if name != "" {
-			s.learnPath(xxhash.Sum64String(name), func(l *latency) { l.learn(now, o.tookMs) })
+			s.learnPath(xxhash.Sum64String(name), func(l *latency) { l.learn(now, o) })
 		}
 	}
 }

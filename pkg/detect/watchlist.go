@@ -76,7 +76,7 @@ func (j *Judge) considerWatched(t *tally) {
 		j.unwatch(subject.JA4)
 	case level >= j.floor() && !j.inquiries.cover(&subject) && j.docket.covering(&subject) == nil && len(j.inquiries.open) < maxQuestions:
 		// The edges are challenging it already, so the watch is the question.
-		j.inquiries.open = append(j.inquiries.open, &inquiry{policy: w.policy, openedAt: j.clock, violent: true, level: level})
+		j.inquiries.open = append(j.inquiries.open, &inquiry{policy: w.policy, openedAt: j.clock, whole: true, level: level})
 		j.stats.Questions++
 	}
 }

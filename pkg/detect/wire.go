@@ -55,6 +55,9 @@ func (s *sample) fields(c *codec) {
 	c.amount(13, &s.clientCost)
 	c.flag(14, &s.cheap)
 	c.flag(15, &s.browsing)
+	c.flag(16, &s.static)
+	c.flag(17, &s.crowded)
+	c.flag(18, &s.visited)
 }
 
 func (a *answer) fields(c *codec) {
@@ -74,8 +77,9 @@ func (p *proposal) fields(c *codec) {
 	c.amount(24, &p.rate)
 	c.amount(25, &p.span)
 	c.flag(26, &p.sole)
-	c.flag(27, &p.crowded)
+	c.flag(27, &p.peopled)
 	c.flag(28, &p.api)
+	c.amount(29, &p.cap)
 	c.amount(30, &p.signals.nodeBits)
 	c.amount(31, &p.signals.regionBits)
 	c.amount(32, &p.signals.concentration)
@@ -84,6 +88,7 @@ func (p *proposal) fields(c *codec) {
 	c.amount(35, &p.signals.misses)
 	c.amount(36, &p.signals.probes)
 	c.flag(37, &p.signals.costlyPath)
+	c.flag(38, &p.ownApp)
 }
 
 func (o *outcome) fields(c *codec) {
@@ -91,6 +96,7 @@ func (o *outcome) fields(c *codec) {
 	c.amount(2, &o.tookMs)
 	c.flag(3, &o.static)
 	c.flag(4, &o.failed)
+	c.flag(5, &o.data)
 }
 
 func (t *tally) fields(c *codec) {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -12,6 +13,9 @@ import (
 // MaxSpare bounds a policy's Spare list.
 const MaxSpare = 512
 
+// AssetMark in a Spare list spares every request whose path looks like an asset's.
+const AssetMark Hash = 1
+
 // Marks are the names by which a policy can spare a request. They are stored and
 // sent, so the way they are computed must never change.
 type Marks struct {
@@ -22,9 +26,14 @@ type Marks struct {
 
 // MarksOf returns a request's marks. Software is a fingerprint and a family of User-Agents.
 func MarksOf(f *Facts) Marks {
-	app := table.Mix(FamilyOf(f.UserAgent), xxhash.Sum64String(f.JA4))
-	subnet := SubnetOf(f.Client).Addr().As16()
-	return Marks{App: Hash(app), Partner: Hash(table.Mix(app, xxhash.Sum64(subnet[:]))), Key: Hash(f.APIKey)}
+	app := Hash(table.Mix(FamilyOf(f.UserAgent), xxhash.Sum64String(f.JA4)))
+	return Marks{App: app, Partner: PartnerMark(app, f.Client), Key: Hash(f.APIKey)}
+}
+
+// PartnerMark ties the mark of some software to a client's subnet.
+func PartnerMark(app Hash, client netip.Addr) Hash {
+	subnet := SubnetOf(client).Addr().As16()
+	return Hash(table.Mix(uint64(app), xxhash.Sum64(subnet[:])))
 }
 
 // In reports whether a sorted list holds any of the marks.
@@ -38,7 +47,17 @@ func (m Marks) In(sorted []Hash) bool {
 }
 
 // Spares reports whether the policy leaves a request alone although its subject matches.
-func (p *Policy) Spares(f *Facts) bool { return len(p.Spare) > 0 && MarksOf(f).In(p.Spare) }
+func (p *Policy) Spares(f *Facts) bool { return Spared(f, p.Spare) }
+
+// Spared reports whether a Spare list names a request.
+func Spared(f *Facts, spare []Hash) bool {
+	if len(spare) > 0 && spare[0] == AssetMark {
+		if spare = spare[1:]; IsAssetPath(f.Path) {
+			return true
+		}
+	}
+	return len(spare) > 0 && MarksOf(f).In(spare)
+}
 
 // FamilyOf hashes what stays of a User-Agent from one version and device to the
 // next: its letters, without the comments in brackets. A robot names itself in a

@@ -1,0 +1,57 @@
+package detect
+
+import "github.com/seawall-project/seawall/pkg/policy"
+
+// mute reports whether a real visitor could not answer a challenge to a request, because
+// a page's markup or script made it. Asking would break the page, and silence would prove
+// nothing. A handshake that the site has never met is asked all the same, unless it has
+// behaved like a browser and the origin is well, or others beside it have solved.
+func (j *Judge) mute(s *sample, t *traits, usual *latency, besidePeople bool) bool {
+	fetched := s.cheap || s.static && (s.visited || besidePeople) || usual.data >= 0.5
+	switch {
+	case !fetched || j.software.identify(&s.Facts, t).class == program:
+		return false
+	case besidePeople:
+		return true
+	case j.warmingUp():
+		return s.static
+	default:
+		return !j.novel(t.key(byJA4)) || s.visited && !j.strain.on
+	}
+}
+
+// inAcquittedCrowd reports whether a request is for a page on which people were lately
+// found, so that each browser's part of one crowd is not questioned in its turn.
+func (j *Judge) inAcquittedCrowd(t *traits) bool {
+	if j.clock >= j.cohorts.crowdUntil {
+		return false
+	}
+	page, _ := j.cohorts.table.Peek(t.key(byPath))
+	return j.clock < page.toleratedUntil && page.level.rate(j.clock, levelTau) < page.tolerated && !j.novel(t.key(byJA4))
+}
+
+// stranger reports whether a cohort names software or a place that the site had never met.
+func (j *Judge) stranger(g *group) bool {
+	t := traitsOf(&g.example.Facts)
+	for _, own := range [...]shape{byJA4, byJA3, byAPIKey, bySubnet, byUserAgent} {
+		if g.shape&own != 0 && j.novel(t.key(own)) && (own != byUserAgent || classify(g.example.UserAgent) == program) {
+			return true
+		}
+	}
+	return false
+}
+
+// spareFor is what a challenge to a surge leaves alone: the software that the site knows
+// and, unless the surge is made of them, the assets of pages that are already open.
+func (j *Judge) spareFor(seen []sighting) []policy.Hash {
+	var all, assets float64
+	for i := range seen {
+		if all += seen[i].cost; policy.IsAssetPath(seen[i].Path) {
+			assets += seen[i].cost
+		}
+	}
+	if assets > (1-mostOf)*all {
+		return j.software.known
+	}
+	return append([]policy.Hash{policy.AssetMark}, j.software.known...)
+}
