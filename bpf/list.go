@@ -45,46 +45,39 @@ func (l List) isClient(prefix netip.Prefix) bool { return l.clients != nil && Is
 
 // Put adds entries or replaces them.
 func (l List) Put(entries []Entry) error {
+	clients, ranges := make([]Entry, 0, len(entries)), []Entry(nil)
+	for _, entry := range entries {
+		if l.isClient(entry.Range) {
+			clients = append(clients, entry)
+		} else {
+			ranges = append(ranges, entry)
+		}
+	}
+	// In order, each insertion walks the path that the last one left in the processor's cache.
+	slices.SortFunc(ranges, func(a, b Entry) int { return a.Range.Addr().Compare(b.Range.Addr()) })
+	return errors.Join(put(l.clients, clients, clientKey), put(l.ranges, ranges, rangeKey))
+}
+
+func put[K any](into *ebpf.Map, entries []Entry, keyOf func(netip.Prefix) K) error {
 	now := readClock()
-	var clients batch[uint64]
-	var ranges batch[xdpRangeKey]
-	for chunk := range slices.Chunk(entries, batchSize) {
-		for _, entry := range chunk {
-			value := xdpEntry{
+	var keys []K
+	var values []xdpEntry
+	for batch := range slices.Chunk(entries, batchSize) {
+		keys, values = keys[:0], values[:0]
+		for _, entry := range batch {
+			keys = append(keys, keyOf(entry.Range))
+			values = append(values, xdpEntry{
 				AllPortsUntil:     now.toKernel(entry.AllPorts),
 				GuardedPortsUntil: now.toKernel(entry.GuardedPorts),
 				Bits:              uint8(entry.Range.Bits()),
 				Cause:             entry.Cause,
-			}
-			if l.isClient(entry.Range) {
-				clients.add(clientKey(entry.Range), value)
-			} else {
-				ranges.add(rangeKey(entry.Range), value)
-			}
+			})
 		}
-		if err := errors.Join(clients.flush(l.clients), ranges.flush(l.ranges)); err != nil {
+		if _, err := into.BatchUpdate(keys, values, nil); err != nil {
 			return fmt.Errorf("write list entries: %w", err)
 		}
 	}
 	return nil
-}
-
-type batch[K any] struct {
-	keys   []K
-	values []xdpEntry
-}
-
-func (b *batch[K]) add(key K, value xdpEntry) {
-	b.keys, b.values = append(b.keys, key), append(b.values, value)
-}
-
-func (b *batch[K]) flush(into *ebpf.Map) error {
-	if len(b.keys) == 0 {
-		return nil
-	}
-	_, err := into.BatchUpdate(b.keys, b.values, nil)
-	b.keys, b.values = b.keys[:0], b.values[:0]
-	return err
 }
 
 // Delete removes entries. One that is not there is no error.

@@ -14,5 +14,5 @@ func onBPFFileSystem(path string) bool {
 	if parent := filepath.Dir(path); parent != path && (errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES)) {
 		return onBPFFileSystem(parent)
 	}
-	return err == nil && uint32(stat.Type) == unix.BPF_FS_MAGIC //nolint:gosec // the field's type differs by architecture
+	return err == nil && uint32(stat.Type) == unix.BPF_FS_MAGIC
 }

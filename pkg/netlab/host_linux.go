@@ -143,7 +143,7 @@ func (h *Host) Start(cmd *exec.Cmd) {
 func (h *Host) Run(program string, args ...string) string {
 	h.tb.Helper()
 	var output bytes.Buffer
-	cmd := exec.CommandContext(context.WithoutCancel(h.tb.Context()), need.Program(h.tb, program), args...) //nolint:gosec // the test names it
+	cmd := exec.CommandContext(context.WithoutCancel(h.tb.Context()), need.Program(h.tb, program), args...)
 	cmd.Stdout, cmd.Stderr = &output, &output
 	if err := h.Do(cmd.Run); err != nil {
 		h.tb.Fatalf("%s: %v\n%s", cmd, err, &output)

@@ -59,7 +59,7 @@ func rerun(t *testing.T) ([]byte, error) {
 	for _, name := range []string{"test.timeout", "test.short", "test.gocoverdir"} {
 		args = append(args, "-"+name+"="+flag.Lookup(name).Value.String())
 	}
-	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", args...) //nolint:gosec // the test binary itself
+	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", args...)
 	cmd.Env = append(os.Environ(), isolatedTest+"="+t.Name())
 	// Go makes every mount private when it unshares the mount namespace.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}

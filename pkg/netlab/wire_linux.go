@@ -1,9 +1,11 @@
 package netlab
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"syscall"
 	"testing"
 	"time"
 
@@ -109,4 +111,33 @@ func (h *Host) awaitCarrier() {
 		}
 	}
 	h.tb.Fatalf("netlab: %s did not come up", Device)
+}
+
+// MAC is Device's hardware address.
+func (h *Host) MAC() net.HardwareAddr { return h.Link(Device).Attrs().HardwareAddr }
+
+// RawSender returns a function that sends a whole frame out of Device. A frame
+// that the far end has no room for is lost without an error, as on a wire.
+func (h *Host) RawSender() func(frame []byte) error {
+	h.tb.Helper()
+	var socket int
+	check(h.tb, h.Do(func() (err error) {
+		socket, err = syscall.Socket(syscall.AF_PACKET, syscall.SOCK_RAW|syscall.SOCK_CLOEXEC, 0)
+		return err
+	}))
+	h.tb.Cleanup(func() { _ = syscall.Close(socket) })
+	check(h.tb, syscall.Bind(socket, &syscall.SockaddrLinklayer{Ifindex: h.Link(Device).Attrs().Index}))
+	return func(frame []byte) error {
+		if _, err := syscall.Write(socket, frame); !errors.Is(err, syscall.ENOBUFS) {
+			return err
+		}
+		return nil
+	}
+}
+
+// ReceiveXDP lets the host receive what an XDP program in driver mode sends
+// back from the far end of its veth, which is otherwise lost. It needs ethtool.
+func (h *Host) ReceiveXDP() {
+	h.tb.Helper()
+	h.Run("ethtool", "--features", Device, "gro", "on")
 }

@@ -1,0 +1,141 @@
+package bpf
+
+import (
+	"bytes"
+	"net/netip"
+	"testing"
+
+	"github.com/seawall-project/seawall/pkg/netlab/frame"
+)
+
+// deepest is a SYN under as many headers as the filter reads.
+func (r *rig) deepest(stranger int) frame.Packet {
+	return with(r.tcp(stranger, webPort, frame.SYN), func(p *frame.Packet) {
+		p.VLANs, p.IPOptions, p.MSS = 2, 10, 1460
+		p.Extensions = append([]byte{frame.HopByHop, frame.Routing, frame.Authentication}, bytes.Repeat([]byte{frame.Destination}, 5)...)
+	})
+}
+
+// A ban on the guarded ports shows whether the parser found both the source and the port.
+func TestFindsSourceAndPortUnderEveryHeader(t *testing.T) {
+	t.Parallel()
+	inBothFamilies(t, func(r *rig) {
+		must(r, r.Blacklist().Put([]Entry{{Range: r.around(1, 0), GuardedPorts: Never}}))
+		syn := r.tcp(1, webPort, frame.SYN)
+		r.check(
+			row{"plain", syn, Blacklisted},
+			row{"one VLAN tag", with(syn, func(p *frame.Packet) { p.VLANs = 1 }), Blacklisted},
+			row{"two tags, and options or extensions", r.deepest(1), Blacklisted},
+			row{"the same from a neighbour", r.deepest(2), Clean},
+			row{"three tags", with(syn, func(p *frame.Packet) { p.VLANs = 3 }), NotIP},
+			row{"a first fragment", with(syn, func(p *frame.Packet) { p.More = true }), Blacklisted},
+			row{"a later fragment that looks like the SYN", with(syn, func(p *frame.Packet) {
+				p.Offset, p.Payload = 3, []byte{0x9c, 0x40, 0, webPort, 12: 0x50, frame.SYN, 19: 0}
+			}), Clean},
+			row{"another protocol", with(syn, func(p *frame.Packet) { p.Protocol = 47 }), Clean},
+		)
+	})
+}
+
+func TestEssentialPacketsPassABan(t *testing.T) {
+	t.Parallel()
+	inBothFamilies(t, func(r *rig) {
+		r.set(AllFlags)
+		must(r, r.Blacklist().Put([]Entry{{Range: r.around(1, 0), AllPorts: Never}}))
+		r.check(
+			row{"path MTU", r.icmp(1, 3, 4, 2), Essential},
+			row{"echo", r.icmp(1, 8, 0, 128), Blacklisted},
+			row{"port unreachable", r.icmp(1, 3, 3, 1), Blacklisted},
+		)
+		for kind := byte(130); r.ipv6 && kind <= 137; kind++ {
+			r.check(row{"discovery", with(r.icmp(1, 0, 0, kind), func(p *frame.Packet) { p.Extensions = []byte{frame.HopByHop} }), Essential})
+		}
+		if got, _ := r.run([]byte{12: 0x08, 0x06, 41: 0}); got != Essential {
+			r.Errorf("ARP: got %s", got)
+		}
+	})
+}
+
+func TestTruncatedPacketsAreMalformed(t *testing.T) {
+	t.Parallel()
+	inBothFamilies(t, func(r *rig) {
+		for _, p := range []frame.Packet{r.deepest(1), r.udp(1, 53, 20), r.icmp(1, 8, 0, 128)} {
+			whole := p.Bytes()
+			for size := 14; size < len(whole); size++ {
+				if got, _ := r.run(whole[:size]); got != Malformed {
+					r.Errorf("protocol %d cut to %d of %d bytes: got %s", p.Protocol, size, len(whole), got)
+				}
+			}
+			if got, _ := r.run(append(whole, make([]byte, 30)...)); got != Clean {
+				r.Errorf("protocol %d with Ethernet's padding: got %s", p.Protocol, got)
+			}
+		}
+	})
+}
+
+func TestFieldsThatLie(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, smallCapacity)
+	tcp4, udp4 := r.tcp(1, webPort, frame.ACK), r.udp(1, 53, 8)
+	r.ipv6 = true
+	tcp6 := r.tcp(1, webPort, frame.ACK)
+	for _, c := range []struct {
+		name   string
+		packet frame.Packet
+		at     int
+		value  byte
+		want   Reason
+	}{
+		{"IPv4 of version 6", tcp4, 14, 0x65, Malformed},
+		{"an IPv4 header of four words", tcp4, 14, 0x44, Malformed},
+		{"an IPv4 header past the packet", tcp4, 14, 0x4f, Malformed},
+		{"a total length inside the TCP header", tcp4, 17, 30, Malformed},
+		{"a total length of zero, as in merged segments", tcp4, 17, 0, Clean},
+		{"a TCP header of four words", tcp4, 46, 0x40, Malformed},
+		{"a TCP header past the packet", tcp4, 46, 0xf0, Malformed},
+		{"a UDP length past the packet", udp4, 39, 99, Malformed},
+		{"IPv6 of version 4", tcp6, 14, 0x40, Malformed},
+		{"a multicast source", tcp6, 22, 0xff, Malformed},
+		{"a payload length of zero, as in merged segments", tcp6, 19, 0, Clean},
+		{"an extension past the packet", r.deepest(1), 14 + 8 + 40 + 1, 200, Malformed},
+		{"nine extensions", with(tcp6, func(p *frame.Packet) { p.Extensions = bytes.Repeat([]byte{frame.Destination}, 9) }), 0, 0, Malformed},
+	} {
+		raw := c.packet.Bytes()
+		raw[c.at] = c.value
+		if got, _ := r.run(raw); got != c.want {
+			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
+		}
+	}
+}
+
+func TestJumboFrameInSeveralBuffers(t *testing.T) {
+	t.Parallel()
+	inBothFamilies(t, func(r *rig) { r.check(row{"9,000 bytes", r.udp(1, 53, 8900), Clean}) })
+}
+
+// The rig checks that each frame is counted once, and passed unchanged if at all.
+func FuzzFilter(f *testing.F) {
+	r := newRig(f, smallCapacity)
+	r.server.Sysctl("net.ipv4.tcp_syncookies", "2")
+	r.server.Listen(":80")
+	for _, r.ipv6 = range []bool{false, true} {
+		for _, p := range []frame.Packet{r.deepest(1), r.tcp(2, webPort, frame.ACK), r.udp(3, 53, 9), r.icmp(4, 3, 4, 135)} {
+			f.Add(p.Bytes())
+		}
+	}
+	must(f, r.Blacklist().Put([]Entry{{Range: netip.MustParsePrefix("10.1.0.0/16"), AllPorts: Never}}))
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		if len(raw) < 14 || len(raw) > 1500 {
+			t.Skip("the kernel runs no such frame")
+		}
+		r.TB = t
+		r.set(AllFlags)
+		r.run(raw)
+
+		must(t, r.Configure(Settings{Flags: AllFlags, Limits: testLimits, Bypass: true}))
+		before := r.stats()
+		if reason, _ := r.run(raw); reason.Verdict() != "pass" && r.stats().ByReason[reason].Packets != before.ByReason[reason].Packets {
+			t.Errorf("the off switch did not stop %s", reason)
+		}
+	})
+}
