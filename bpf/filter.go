@@ -121,7 +121,7 @@ func sizedSpec(capacity Capacity) (*ebpf.CollectionSpec, error) {
 	sourceBuckets := (capacity.Sources + bucketWays - 1) / bucketWays
 	flowBuckets := (capacity.Connections + bucketWays - 1) / bucketWays
 	spec.Maps[xdpMapBannedClients].MaxEntries = capacity.Blacklist
-	spec.Maps[xdpMapBannedRanges].MaxEntries = capacity.Blacklist
+	spec.Maps[xdpMapBannedRanges].MaxEntries = capacity.Blacklist + 1 // older kernels replace nothing in a full trie
 	spec.Maps[xdpMapWhitelist].MaxEntries = capacity.Whitelist + WhitelistReserve
 	spec.Maps[xdpMapSources].MaxEntries = sourceBuckets
 	spec.Maps[xdpMapFlows].MaxEntries = flowBuckets

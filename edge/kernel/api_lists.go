@@ -58,8 +58,11 @@ func (l *Layer) getList(list policy.Action) httpapi.Handler {
 
 func (l *Layer) postBlacklist(w http.ResponseWriter, r *http.Request) error {
 	var body struct {
-		entryBody
-		TTL *int64 `json:"ttl_ms"`
+		// Not embedded, since errors would then name the Go type.
+		IP     string `json:"ip"`
+		Reason string `json:"reason"`
+		Force  bool   `json:"force"`
+		TTL    *int64 `json:"ttl_ms"`
 	}
 	if err := httpapi.Decode(r, &body); err != nil {
 		return err
@@ -68,7 +71,7 @@ func (l *Layer) postBlacklist(w http.ResponseWriter, r *http.Request) error {
 	if ttl < 1 || ttl > longestTTL.Milliseconds() {
 		return httpapi.BadRequest("ttl_ms: %d is not a lifetime from 1 to %d milliseconds", ttl, longestTTL.Milliseconds())
 	}
-	entry, err := l.add(policy.Block, body.entryBody, time.Duration(ttl)*time.Millisecond)
+	entry, err := l.add(policy.Block, entryBody{body.IP, body.Reason, body.Force}, time.Duration(ttl)*time.Millisecond)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/seawall-project/seawall/bpf"
 )
 
-// perTransaction keeps a message's attributes under netlink's 64 KiB, and a transaction inside a socket's buffer.
+// perTransaction keeps a message's attributes under netlink's 64 KiB.
 const perTransaction = 512
 
 // longestTimeout is under the most that the kernel takes.
@@ -84,20 +84,17 @@ func (l list) Put(entries []bpf.Entry) error {
 		return nil
 	}
 	return connect("write the nftables sets", func(conn *nftables.Conn) error {
-		edits, pending := make(map[*rangeSet]*edit), 0
-		for i := range entries {
-			for _, kind := range l.kinds {
-				if err := l.stage(conn, kind, &entries[i], edits); err != nil {
-					return err
+		for batch := range slices.Chunk(entries, perTransaction) {
+			edits := make(map[*rangeSet]*edit)
+			for i := range batch {
+				for _, kind := range l.kinds {
+					if err := l.stage(conn, kind, &batch[i], edits); err != nil {
+						return err
+					}
 				}
 			}
-			// Each set costs up to three messages, whose acknowledgements must fit the socket's buffer too.
-			if pending++; pending == perTransaction || len(edits) >= 16 || i == len(entries)-1 {
-				if err := commit(conn, edits); err != nil {
-					return err
-				}
-				clear(edits)
-				pending = 0
+			if err := commit(conn, edits); err != nil {
+				return err
 			}
 		}
 		return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
+	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 
 	"github.com/seawall-project/seawall/bpf"
@@ -138,7 +139,11 @@ func (t *Table) Whitelist() plan.Table { return list{t, []kind{pass}} }
 
 // connect uses a new socket each time, since a failed transaction leaves replies unread.
 func connect(what string, work func(*nftables.Conn) error) error {
-	conn, err := nftables.New(nftables.AsLasting())
+	conn, err := nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(socket *netlink.Conn) error {
+		// A transaction is one write, and its answers arrive together: hundreds, with every prefix length in use.
+		const room = 4 << 20
+		return errors.Join(socket.SetReadBuffer(room), socket.SetWriteBuffer(room))
+	}))
 	if err == nil {
 		err = errors.Join(work(conn), conn.CloseLasting())
 	}

@@ -72,9 +72,8 @@ type Plan struct {
 	unseenEverywhere bool
 	allowRoom        int
 
-	// HeldBack counts the bans kept in user space for such an allow when the plan was
-	// made, and AllowOverflow the allowed ranges that did not fit.
-	HeldBack, AllowOverflow int
+	// AllowOverflow counts the allowed ranges that did not fit.
+	AllowOverflow int
 }
 
 // New makes a plan, and returns all that the blacklist and the whitelist should hold.
@@ -114,7 +113,6 @@ func New(in Inputs) (p *Plan, bans, allows Items) {
 
 	for prefix, item := range bans {
 		if p.isHeldBack(prefix) {
-			p.HeldBack++
 			delete(bans, prefix)
 		} else if !bpf.IsClient(prefix) {
 			p.ranges.Insert(prefix, item)

@@ -1,0 +1,103 @@
+package adaptive
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+var usual = Tuning{Sigmas: 3, Floor: 500}
+
+// feed observes a rate for a time, and returns the last state and how many samples were in defence mode.
+func feed(b *Baseline, d time.Duration, rate func() float64) (last State, defending int) {
+	for range d / Interval {
+		if last = b.Observe(rate(), usual); last.Defending {
+			defending++
+		}
+	}
+	return last, defending
+}
+
+func steady(rate float64) func() float64 { return func() float64 { return rate } }
+
+func noisy(mean, deviation float64) func() float64 {
+	random := rand.New(rand.NewPCG(1, 2))
+	return func() float64 { return mean + deviation*random.NormFloat64() }
+}
+
+func TestWelfordAgreesWithTwoPasses(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		rates := rapid.SliceOfN(rapid.Float64Range(0, 1e7), 1, warmUp).Draw(t, "rates")
+		var b Baseline
+		var mean, variance float64
+		for _, rate := range rates {
+			b.Observe(rate, usual)
+			mean += rate / float64(len(rates))
+		}
+		for _, rate := range rates {
+			variance += (rate - mean) * (rate - mean) / float64(len(rates))
+		}
+		if math.Abs(b.Mean-mean) > 1e-3 || math.Abs(math.Sqrt(b.Variance)-math.Sqrt(variance)) > 1e-3 {
+			t.Fatalf("got %+v, want mean %v and variance %v", b.Learned, mean, variance)
+		}
+	})
+}
+
+func TestStaysOutOfDefence(t *testing.T) {
+	var b Baseline
+	if _, defending := feed(&b, 29*time.Second, steady(1e6)); defending > 0 {
+		t.Error("while warming up")
+	}
+
+	b = Baseline{}
+	feed(&b, time.Minute, steady(0))
+	if _, defending := feed(&b, time.Minute, steady(usual.Floor)); defending > 0 {
+		t.Error("when an idle site gets visitors")
+	}
+	if _, defending := feed(&b, 2*Interval, steady(1e6)); defending > 0 {
+		t.Error("for one burst")
+	}
+
+	b = Baseline{}
+	noise, minutes := noisy(0, 300), 0.0
+	day := func() float64 {
+		minutes += Interval.Minutes()
+		return 5000 - 3000*math.Cos(2*math.Pi*minutes/1440) + noise()
+	}
+	if _, defending := feed(&b, 24*time.Hour, day); defending > 2*toLeave {
+		t.Errorf("for %d samples of an ordinary day", defending)
+	}
+}
+
+func TestLearnsNothingFromAnAttack(t *testing.T) {
+	var b Baseline
+	before, _ := feed(&b, 5*time.Minute, noisy(2000, 100))
+	if state, _ := feed(&b, time.Duration(toEnter)*Interval, steady(50_000)); !state.Defending {
+		t.Fatalf("not defending: %+v", state)
+	}
+	after, defending := feed(&b, time.Hour, steady(50_000))
+	if defending != int(time.Hour/Interval) || math.Abs(after.Threshold-before.Threshold) > 5 {
+		t.Errorf("defended for %d samples, and went from %+v to %+v", defending, before, after)
+	}
+}
+
+func TestLeavesWithHysteresis(t *testing.T) {
+	var b Baseline
+	calm, _ := feed(&b, 5*time.Minute, noisy(2000, 100))
+	feed(&b, time.Second, steady(50_000))
+	if state, _ := feed(&b, time.Minute, steady(calm.Threshold-10)); !state.Defending {
+		t.Error("left just under the threshold")
+	}
+	for range 5 {
+		if state, _ := feed(&b, 9*time.Second, steady(calm.Mean)); !state.Defending {
+			t.Fatal("left between pulses")
+		}
+		feed(&b, Interval, steady(50_000))
+	}
+	if state, _ := feed(&b, 10*time.Second, steady(calm.Mean)); state.Defending {
+		t.Error("stayed after ten calm seconds")
+	}
+}
