@@ -34,6 +34,9 @@ type raftDisk struct {
 // Exists reports whether a directory holds a center's state.
 func Exists(dir string) bool { return disk.Exists(filepath.Join(dir, raftDirName)) }
 
+// Prepare marks a directory as that of a center which is joining, and so rightly has an empty log.
+func Prepare(dir string) error { return os.MkdirAll(filepath.Join(dir, raftDirName), 0o700) }
+
 func openDisk(dir string, log *slog.Logger) (*raftDisk, error) {
 	return openDiskAt(filepath.Join(dir, raftDirName), log)
 }
@@ -81,7 +84,9 @@ func (d *raftDisk) note(err error) error {
 }
 
 // StoreLogs implements raft.LogStore.
-func (d *raftDisk) StoreLogs(entries []*raft.Log) error { return d.note(d.BoltStore.StoreLogs(entries)) }
+func (d *raftDisk) StoreLogs(entries []*raft.Log) error {
+	return d.note(d.BoltStore.StoreLogs(entries))
+}
 
 // SetUint64 implements raft.StableStore. Raft panics if it cannot save a term, so
 // this waits for room instead: to Raft, a full disk is then only a slow one.

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -150,9 +149,5 @@ func (s *Store) HandOver(name string) error {
 	if name == "" {
 		return s.raft.LeadershipTransfer().Error()
 	}
-	seat := s.Seats()[name]
-	if !seat.Voter {
-		return fmt.Errorf("%s is not a voting center", name)
-	}
-	return s.raft.LeadershipTransferToServer(raft.ServerID(name), raft.ServerAddress(seat.Address)).Error()
+	return s.raft.LeadershipTransferToServer(raft.ServerID(name), raft.ServerAddress(s.Seats()[name].Address)).Error()
 }

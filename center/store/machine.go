@@ -99,7 +99,9 @@ func (m *machine) publish(view *View) {
 }
 
 // Snapshot implements raft.FSM.
-func (m *machine) Snapshot() (raft.FSMSnapshot, error) { return viewSnapshot{m.view.Load()}, m.failure() }
+func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
+	return viewSnapshot{m.view.Load()}, m.failure()
+}
 
 // Restore implements raft.FSM.
 func (m *machine) Restore(from io.ReadCloser) error {

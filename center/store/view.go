@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"sync"
 	"time"
 
 	"github.com/google/btree"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/seawall-project/seawall/pkg/frames"
 	"github.com/seawall-project/seawall/pkg/policy"
+	"github.com/seawall-project/seawall/pkg/rules"
 	"github.com/seawall-project/seawall/pkg/wire"
 	pb "github.com/seawall-project/seawall/proto"
 )
@@ -28,13 +30,17 @@ type View struct {
 
 	byID, byExpiry *btree.BTreeG[*policy.Policy]
 	raftIndex      uint64
+
+	// What is worked out from the tables, once, when it is first wanted.
+	protected func() *policy.Protected
+	rules     func() *rules.Rules
 }
 
 // NewView makes an empty state.
 func NewView(version *pb.Version) *View {
 	return &View{
-		Version: version,
-		byID:    btree.NewG(treeDegree, func(a, b *policy.Policy) bool { return a.ID < b.ID }),
+		Version: version, protected: func() *policy.Protected { return nil }, rules: sync.OnceValue(rules.Default),
+		byID: btree.NewG(treeDegree, func(a, b *policy.Policy) bool { return a.ID < b.ID }),
 		byExpiry: btree.NewG(treeDegree, func(a, b *policy.Policy) bool {
 			order := a.Expires.Compare(b.Expires)
 			return order < 0 || order == 0 && a.ID < b.ID
@@ -45,7 +51,9 @@ func NewView(version *pb.Version) *View {
 // fork returns a view that can be changed without disturbing this one's readers.
 // Only the goroutine that made a view may fork it.
 func (v *View) fork() *View {
-	return &View{Version: v.Version, Tables: v.Tables, byID: v.byID.Clone(), byExpiry: v.byExpiry.Clone(), raftIndex: v.raftIndex}
+	forked := *v
+	forked.byID, forked.byExpiry = v.byID.Clone(), v.byExpiry.Clone()
+	return &forked
 }
 
 // apply changes a view that is not shared yet, and returns the part of the change that edges must see.
@@ -72,10 +80,30 @@ func (v *View) apply(change *pb.Change) (forEdges *pb.Change) {
 	for _, entry := range change.GetEntries() {
 		if wire.ForEdges(entry.GetTable()) {
 			forEdges.Entries = append(forEdges.Entries, entry)
+			v.rederive(entry.GetTable())
 		}
 	}
 	return forEdges
 }
+
+func (v *View) rederive(changed string) {
+	switch tables := v.Tables; changed {
+	case string(wire.Members):
+		v.protected = sync.OnceValue(func() *policy.Protected { return wire.Protected(tables) })
+	case string(wire.Rules):
+		v.rules = sync.OnceValue(func() *rules.Rules {
+			stored, _, _ := rules.ParseStored(wire.Rules.Get(tables, wire.Current).GetSource())
+			return stored
+		})
+	}
+}
+
+// Protected returns the ranges that no policy may block.
+func (v *View) Protected() *policy.Protected { return v.protected() }
+
+// Rules returns the fleet's rules: the same pointer until they change. It is nil
+// if a newer release stored values that this one cannot read.
+func (v *View) Rules() *rules.Rules { return v.rules() }
 
 // Policy returns a policy, or nil. Do not change it.
 func (v *View) Policy(id policy.ID) *policy.Policy {

@@ -44,3 +44,24 @@ func (rs Ranges) Contains(addr netip.Addr) bool {
 	addr = addr.Unmap().WithZone("")
 	return slices.ContainsFunc(rs, func(r Range) bool { return r.Contains(addr) })
 }
+
+// Bounds on an edge's trusted proxies. No policy can block them anywhere in the fleet, so one edge may not claim the world.
+const (
+	maxTrusted    = 1024
+	widestTrusted = 8
+)
+
+var uniqueLocal = netip.MustParsePrefix("fc00::/7")
+
+// CheckTrust says why the ranges cannot be an edge's trusted proxies, if they cannot.
+func (rs Ranges) CheckTrust() error {
+	if len(rs) > maxTrusted {
+		return fmt.Errorf("%d ranges are over the limit of %d: merge some", len(rs), maxTrusted)
+	}
+	for _, r := range rs {
+		if r.Bits() < widestTrusted && r.Prefix != uniqueLocal {
+			return fmt.Errorf("%s is wider than /%d, and anyone in it could forge an address: list the proxies' own ranges", r, widestTrusted)
+		}
+	}
+	return nil
+}

@@ -2,6 +2,7 @@
 package httpapi
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,13 +36,17 @@ func BadRequest(format string, args ...any) error {
 // Handler is a route that leaves the writing of its error to ServeHTTP.
 type Handler func(w http.ResponseWriter, r *http.Request) error
 
-// ServeHTTP answers an *Error with its status, and any other error with 500.
 func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := h(w, r); err != nil {
-		failure := &Error{Status: http.StatusInternalServerError}
-		errors.As(err, &failure)
-		_ = Reply(w, failure.Status, map[string]string{"error": err.Error()})
+		ReplyError(w, err)
 	}
+}
+
+// ReplyError answers an *Error with its status, and any other error with 500.
+func ReplyError(w http.ResponseWriter, err error) {
+	failure := &Error{Status: http.StatusInternalServerError}
+	errors.As(err, &failure)
+	_ = Reply(w, failure.Status, map[string]string{"error": err.Error()}) // a string always encodes
 }
 
 // Reply writes a JSON answer. It fails only if the value cannot be encoded.
@@ -58,15 +63,29 @@ func Reply(w http.ResponseWriter, status int, value any) error {
 	return nil
 }
 
+// ReadBody reads a whole body, within MaxBody.
+func ReadBody(r *http.Request) ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(r.Body, MaxBody+1))
+	if err != nil {
+		return nil, BadRequest("reading the body: %v", err)
+	}
+	if len(body) > MaxBody {
+		return nil, Errorf(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes", MaxBody)
+	}
+	return body, nil
+}
+
 // Decode reads the body as one JSON object, whatever its Content-Type, and refuses unknown fields.
 func Decode(r *http.Request, into any) error {
-	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, MaxBody))
+	body, err := ReadBody(r)
+	if err != nil {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
 	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
+	err = decoder.Decode(into)
 	var wrongType *json.UnmarshalTypeError
 	switch {
-	case errors.As(err, new(*http.MaxBytesError)):
-		return Errorf(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes", MaxBody)
 	case errors.Is(err, io.EOF):
 		return BadRequest("the body is empty: send a JSON object")
 	case errors.As(err, &wrongType) && wrongType.Field != "":

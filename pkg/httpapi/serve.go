@@ -64,3 +64,11 @@ func WithMetrics(registry *prometheus.Registry, api Handler) http.Handler {
 	mux.Handle("/", api)
 	return mux
 }
+
+// OneIf is a yes or no as a gauge shows it.
+func OneIf(yes bool) float64 {
+	if yes {
+		return 1
+	}
+	return 0
+}

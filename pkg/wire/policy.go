@@ -44,7 +44,7 @@ func ForEdge(p *policy.Policy) *pb.Policy {
 	s := &p.Subject
 	return &pb.Policy{
 		Id: uint64(p.ID), Action: pb.Action(p.Action), Source: pb.Source(p.Source), Expires: Nanos(p.Expires),
-		Rate: p.Rate, PerClient: p.PerClient, Sample: p.Sample,
+		Rate: p.Rate, PerClient: p.PerClient, Sample: p.Sample, Spare: convert[uint64](p.Spare),
 		Subject: &pb.Subject{
 			Ip: FromRange(s.IP), Ja4: []byte(s.JA4), Ja3: []byte(s.JA3), HeaderOrder: uint64(s.HeaderOrder),
 			UserAgent: []byte(s.UserAgent), ApiKeyHash: uint64(s.APIKey), Clearance: uint64(s.Clearance),
@@ -78,7 +78,7 @@ func ToPolicy(m *pb.Policy) policy.Policy {
 	p := policy.Policy{
 		ID: policy.ID(m.GetId()), Action: policy.Action(m.GetAction()), Source: policy.Source(m.GetSource()),
 		Created: Time(m.GetCreated()), Expires: Time(m.GetExpires()),
-		Rate: m.GetRate(), PerClient: m.GetPerClient(), Sample: m.GetSample(),
+		Rate: m.GetRate(), PerClient: m.GetPerClient(), Sample: m.GetSample(), Spare: convert[policy.Hash](m.GetSpare()),
 		Author: string(m.GetAuthor()), Reason: string(m.GetReason()),
 		Subject: policy.Subject{
 			IP: ToRange(s.GetIp()), JA4: string(s.GetJa4()), JA3: string(s.GetJa3()), HeaderOrder: policy.Hash(s.GetHeaderOrder()),
@@ -107,6 +107,9 @@ func FromIDs(ids []policy.ID) []uint64 { return convert[uint64](ids) }
 func ToIDs(ids []uint64) []policy.ID { return convert[policy.ID](ids) }
 
 func convert[To, From ~uint64](from []From) []To {
+	if len(from) == 0 {
+		return nil
+	}
 	to := make([]To, len(from))
 	for i, id := range from {
 		to[i] = To(id)

@@ -13,12 +13,12 @@ import (
 
 // The tables that edges receive, and the type of each one's rows.
 var (
-	Members = Table[pb.Member, *pb.Member]("fleet/members")
+	Members  = Table[pb.Member, *pb.Member]("fleet/members")
 	Refusals = Table[pb.Refusal, *pb.Refusal]("fleet/refusals")
-	Rules   = Table[pb.RulesVersion, *pb.RulesVersion]("fleet/rules")
-	Keys    = Table[pb.Keys, *pb.Keys]("fleet/keys")
-	Bypass  = Table[pb.Bypass, *pb.Bypass]("fleet/bypass")
-	Tokens  = Table[pb.OperatorToken, *pb.OperatorToken]("fleet/tokens")
+	Rules    = Table[pb.RulesVersion, *pb.RulesVersion]("fleet/rules")
+	Keys     = Table[pb.Keys, *pb.Keys]("fleet/keys")
+	Bypass   = Table[pb.Bypass, *pb.Bypass]("fleet/bypass")
+	Tokens   = Table[pb.OperatorToken, *pb.OperatorToken]("fleet/tokens")
 )
 
 // Current is the key in a table of one row.

@@ -1,0 +1,210 @@
+// Package center wires one center together. A record goes through ingest, detection,
+// store and fleet, in that order; an operator's call goes through api to a feature's routes.
+package center
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
+
+	"github.com/seawall-project/seawall/center/api"
+	"github.com/seawall-project/seawall/center/control"
+	"github.com/seawall-project/seawall/center/detection"
+	"github.com/seawall-project/seawall/center/fleet"
+	"github.com/seawall-project/seawall/center/ingest"
+	"github.com/seawall-project/seawall/center/journal"
+	"github.com/seawall-project/seawall/center/members"
+	"github.com/seawall-project/seawall/center/policies"
+	"github.com/seawall-project/seawall/center/settings"
+	"github.com/seawall-project/seawall/center/store"
+	"github.com/seawall-project/seawall/pkg/disk"
+	"github.com/seawall-project/seawall/pkg/httpapi"
+	"github.com/seawall-project/seawall/pkg/nodefile"
+	"github.com/seawall-project/seawall/pkg/pki"
+	"github.com/seawall-project/seawall/pkg/record"
+	pb "github.com/seawall-project/seawall/proto"
+)
+
+// Center is one node of the center.
+type Center struct {
+	config  *Config
+	log     *slog.Logger
+	metrics *prometheus.Registry
+	closers []io.Closer
+
+	identity *pki.Identity
+	tcp      net.Listener
+	udp      *net.UDPConn
+	http     *nodefile.APIServer
+	port     *control.Port
+	store    *store.Store
+	journal  *journal.Journal
+
+	leader *control.Leader
+	ingest *ingest.Receiver
+	shard  *detection.Shard
+	judge  *detection.Judge
+	api    *api.API
+	grpc   *grpc.Server
+}
+
+// Open binds the center's ports, joins the cluster if it has not yet, and opens its state. Call Run next.
+func Open(ctx context.Context, config *Config, log *slog.Logger) (*Center, error) {
+	c := &Center{config: config, log: log, metrics: httpapi.NewMetrics()}
+	for _, step := range []func(context.Context) error{c.claim, c.bind, c.enrol, c.openState} {
+		if err := step(ctx); err != nil {
+			return nil, errors.Join(err, c.close())
+		}
+	}
+	c.wire(ctx)
+	return c, nil
+}
+
+func (c *Center) claim(context.Context) error {
+	lock, err := disk.Claim(c.config.Dir)
+	if err != nil {
+		return err
+	}
+	c.closers = append(c.closers, lock)
+	c.identity, err = pki.OpenIdentity(c.config.Dir)
+	return err
+}
+
+func (c *Center) bind(context.Context) (err error) {
+	address := c.config.Control.Listen
+	if c.tcp, err = address.Listen("the control plane"); err != nil {
+		return err
+	}
+	c.closers = append(c.closers, c.tcp)
+	bound := c.tcp.Addr().(*net.TCPAddr)
+	if c.udp, err = net.ListenUDP("udp", &net.UDPAddr{IP: bound.IP, Port: bound.Port, Zone: bound.Zone}); err != nil {
+		return address.Explain("records (UDP)", err)
+	}
+	c.closers = append(c.closers, c.udp)
+	if c.http, err = c.config.API.Bind("the API", c.identity, c.log); err != nil {
+		return err
+	}
+	c.closers = append(c.closers, c.http)
+	return nil
+}
+
+func (c *Center) openState(context.Context) (err error) {
+	if c.config.Journal != nil {
+		if c.journal, err = journal.Open(*c.config.Journal, c.log, c.metrics); err != nil {
+			return err
+		}
+	}
+	// Raft may dial before Open returns, when it is too early to tell whom to trust.
+	var opened atomic.Pointer[store.Store]
+	c.port = control.NewPort(c.tcp, string(c.config.Control.Advertise), c.identity, func(peer pki.Peer) bool {
+		s := opened.Load()
+		return s == nil || s.Refuses(peer)
+	})
+	c.store, err = store.Open(store.Options{Dir: c.config.Dir, Name: c.config.Name, Network: c.port.Raft(), Timeout: c.config.RaftTimeout, Log: c.log})
+	if err == nil {
+		opened.Store(c.store)
+		c.closers = append(c.closers, c.store)
+	}
+	return err
+}
+
+func (c *Center) wire(ctx context.Context) {
+	c.leader = control.NewLeader(c.store, c.identity)
+	c.judge = detection.NewJudge(c.store, c.log)
+	c.shard = detection.NewShard(c.store, c.leader, c.judge, c.log)
+	c.ingest = ingest.New(c.udp, c.store.Now, c.observe, c.metrics)
+	roster := members.New(members.Options{
+		Store: c.store, Identity: c.identity, Control: string(c.config.Control.Advertise), Addresses: c.addresses(ctx),
+		CertificateLifetime: c.config.CertificateLifetime, ForgetAfter: c.config.ForgetEdgesAfter, Log: c.log,
+	})
+	edges := fleet.New(fleet.Options{Store: c.store, Roster: roster, Ingest: c.ingest, TakesRecords: c.shard.TakesRecords, Log: c.log, Metrics: c.metrics})
+	c.shard.Register(c.metrics)
+	c.registerMetrics()
+
+	c.api = api.New(c.store, c.leader)
+	c.api.HandleLocal("GET /v1/status", c.serveStatus)
+	c.api.Handle("GET /v1/backup", c.serveBackup)
+	policies.Mount(c.api, c.store, c.judge.Lift)
+	settings.Mount(c.api, c.store)
+	roster.Mount(c.api, edges.Status)
+	edges.Mount(c.api)
+
+	c.grpc = control.NewServer()
+	pb.RegisterEnrolmentServiceServer(c.grpc, roster)
+	pb.RegisterFleetServiceServer(c.grpc, edges)
+	pb.RegisterPeerServiceServer(c.grpc, &peerService{center: c, roster: roster})
+}
+
+func (c *Center) observe(records []record.Record) {
+	for i := range records {
+		c.journal.Add(&records[i])
+	}
+	c.shard.Observe(records)
+}
+
+// URL is where the center's API listens.
+func (c *Center) URL() string { return c.http.URL }
+
+// Store is the center's copy of the replicated state.
+func (c *Center) Store() *store.Store { return c.store }
+
+// Run serves until ctx ends, and then closes the center. A leader hands over first.
+func (c *Center) Run(ctx context.Context) error {
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var loops, servers sync.WaitGroup
+	var failure error
+	loops.Go(func() {
+		failure = c.store.Run(running)
+		stop()
+	})
+	loops.Go(func() { c.leader.Run(running) })
+	loops.Go(func() { c.shard.Run(running) })
+	loops.Go(func() { c.keepCertificate(running) })
+	servers.Go(c.port.Serve)
+	servers.Go(c.ingest.Serve)
+	servers.Go(func() { _ = c.grpc.Serve(c.port.GRPC()) }) // it ends only by Stop
+	c.http.Start(httpapi.WithMetrics(c.metrics, c.api.Serve))
+	c.log.Info("center is up", "api", c.URL(), "control", c.config.Control.Advertise)
+
+	select {
+	case <-ctx.Done():
+		c.leave()
+	case <-running.Done():
+	}
+	stop()
+	c.grpc.Stop()
+	loops.Wait()
+	err := c.close()
+	servers.Wait()
+	return errors.Join(failure, err)
+}
+
+// leave spares the cluster an election, and the next leader the last seconds of learning.
+func (c *Center) leave() {
+	if c.store.Leading() {
+		c.judge.Checkpoint()
+		if err := c.store.HandOver(""); err != nil {
+			c.log.Debug("no other center took the leadership", "error", err)
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = c.http.Shutdown(ctx) // calls that take longer are cut by close
+}
+
+func (c *Center) close() (err error) {
+	for _, closer := range slices.Backward(c.closers) {
+		err = errors.Join(err, closer.Close())
+	}
+	c.journal.Close()
+	return err
+}

@@ -1,0 +1,236 @@
+package detection
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/seawall-project/seawall/center/store"
+	"github.com/seawall-project/seawall/pkg/detect"
+	"github.com/seawall-project/seawall/pkg/policy"
+	"github.com/seawall-project/seawall/pkg/rules"
+	"github.com/seawall-project/seawall/pkg/wire"
+	pb "github.com/seawall-project/seawall/proto"
+)
+
+// The detector's tables hold its own formats, not protobuf.
+const (
+	checkpointTable = "center/detector"
+	profilesTable   = "center/profiles"
+)
+
+// checkpointEvery is the most learning that a failover loses. Ladder steps are policies, and lose nothing.
+const checkpointEvery = 15 * time.Second
+
+// Judge runs the detector's judge while this center leads, and commits what it decides. It is safe for concurrent use.
+type Judge struct {
+	store   *store.Store
+	log     *slog.Logger
+	prepare []func(*detect.Judge, *store.View)
+
+	mu       sync.Mutex
+	judge    *detect.Judge // nil unless leading
+	rules    *rules.Rules
+	briefing []byte
+	digest   uint64
+}
+
+// NewJudge registers the duty to judge.
+func NewJudge(s *store.Store, log *slog.Logger) *Judge {
+	j := &Judge{store: s, log: log}
+	s.WhileLeading(j.lead)
+	return j
+}
+
+// OnElection has prepare called on each new judge, before it decides anything. Call it before the store runs.
+func (j *Judge) OnElection(prepare func(*detect.Judge, *store.View)) {
+	j.prepare = append(j.prepare, prepare)
+}
+
+func (j *Judge) lead(ctx context.Context) {
+	j.resume()
+	defer func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.judge = nil
+	}()
+	saved := time.Now()
+	store.Every(ctx, detect.TickEvery, func() {
+		j.decide(j.tick)
+		if time.Since(saved) >= checkpointEvery {
+			saved = time.Now()
+			j.Checkpoint()
+		}
+	})
+}
+
+// resume carries on from what the last leader committed.
+func (j *Judge) resume() {
+	view := j.store.View()
+	current := view.Rules()
+	if current == nil {
+		j.log.Error("this release cannot read the fleet's rules, and detects by the defaults: upgrade this center")
+		current = rules.Default()
+	}
+	judge := detect.NewJudge(detect.Config{Rules: current, NewID: j.store.NewID, Exempt: func(prefix netip.Prefix) bool {
+		return j.store.View().Protected().Overlaps(prefix)
+	}})
+	var detected []policy.Policy
+	for p := range view.Policies(0) {
+		if p.Source == policy.Detector {
+			detected = append(detected, *p)
+		}
+	}
+	slices.Reverse(detected)
+	if err := judge.Restore(j.store.Now(), view.Tables[checkpointTable][wire.Current], Profiles(view), detected); err != nil {
+		j.log.Warn("the detector's baselines cannot be read, and are learned afresh", "error", err)
+	}
+	for _, prepare := range j.prepare {
+		prepare(judge, view)
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.judge, j.rules = judge, current
+}
+
+func (j *Judge) tick(judge *detect.Judge, now time.Time) detect.Effects {
+	if current := j.store.View().Rules(); current != nil && current != j.rules {
+		j.rules = current
+		judge.SetRules(current)
+	}
+	effects := judge.Tick(now)
+	if briefing, err := judge.Briefing().MarshalBinary(); err == nil {
+		j.briefing, j.digest = briefing, xxhash.Sum64(briefing)
+	}
+	return effects
+}
+
+// Checkpoint commits what the judge has learned, if this center leads.
+func (j *Judge) Checkpoint() {
+	var learned []byte
+	j.decide(func(judge *detect.Judge, _ time.Time) detect.Effects {
+		learned = judge.Checkpoint()
+		return detect.Effects{}
+	})
+	if learned != nil && !bytes.Equal(learned, j.store.View().Tables[checkpointTable][wire.Current]) {
+		if _, err := j.store.Commit(&pb.Change{Entries: []*pb.Entry{{Table: checkpointTable, Key: wire.Current, Value: learned}}}); err != nil {
+			j.log.Warn("the detector's baselines were not saved this time", "error", err)
+		}
+	}
+}
+
+// Hear takes a shard's report. It does not wait for the decisions to commit.
+func (j *Judge) Hear(request *pb.ReportRequest) (*pb.ReportResponse, error) {
+	var report *detect.Report
+	if findings := request.GetFindings(); len(findings) > 0 {
+		report = new(detect.Report)
+		if err := report.UnmarshalBinary(findings); err != nil {
+			j.log.Warn("a shard's report cannot be read", "error", err)
+			report = nil
+		}
+	}
+	response := &pb.ReportResponse{}
+	_, led := j.decide(func(judge *detect.Judge, now time.Time) detect.Effects {
+		if response.Time, response.BriefingDigest = now.UnixNano(), j.digest; request.GetBriefingDigest() != j.digest {
+			response.Briefing = j.briefing
+		}
+		return judge.Consider(now, report)
+	})
+	if !led {
+		return nil, store.ErrNotLeader
+	}
+	return response, nil
+}
+
+// Do runs a step on the judge, and waits until its effects are committed.
+func (j *Judge) Do(step func(*detect.Judge, time.Time) detect.Effects) (store.Applied, error) {
+	proposal, led := j.decide(step)
+	if !led {
+		return store.Applied{}, store.ErrNotLeader
+	}
+	return proposal.Wait()
+}
+
+// Lift removes a detected policy and the other steps on its subject, and saves the pardon.
+func (j *Judge) Lift(p *policy.Policy) (store.Applied, error) {
+	defer j.Checkpoint()
+	return j.Do(func(judge *detect.Judge, now time.Time) detect.Effects {
+		effects := judge.Lifted(now, *p)
+		effects.Remove = append(effects.Remove, p.ID)
+		return effects
+	})
+}
+
+// decide proposes under the judge's lock, so that the log has its effects in the
+// order that they were decided: a renewal cannot overtake a lift. The judge makes
+// good an effect that fails to commit.
+func (j *Judge) decide(step func(*detect.Judge, time.Time) detect.Effects) (proposal store.Proposal, led bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.judge == nil {
+		return proposal, false
+	}
+	if effects := step(j.judge, j.store.Now()); !effects.IsEmpty() {
+		j.announce(effects.Put)
+		proposal = j.store.Propose(j.changeFor(&effects))
+	}
+	return proposal, true
+}
+
+// announce logs new decisions, but only a few of a burst.
+func (j *Judge) announce(put []policy.Policy) {
+	const most = 5
+	view, fresh := j.store.View(), 0
+	for i := range put {
+		if p := &put[i]; view.Policy(p.ID) == nil {
+			if fresh++; fresh <= most {
+				j.log.Info("decided", "action", p.Action, "subject", p.Subject.String(), "reason", p.Reason, "policy", p.ID)
+			}
+		}
+	}
+	if fresh > most {
+		j.log.Info("decided on more subjects at once", "more", fresh-most)
+	}
+}
+
+func (j *Judge) changeFor(effects *detect.Effects) *pb.Change {
+	// A change removes before it puts, and effects do the reverse.
+	removed := map[policy.ID]bool{}
+	for _, id := range effects.Remove {
+		removed[id] = true
+	}
+	put := slices.DeleteFunc(effects.Put, func(p policy.Policy) bool { return removed[p.ID] })
+	change := &pb.Change{Put: wire.FromPolicies(put), Remove: wire.FromIDs(effects.Remove)}
+	for i := range effects.Profiles {
+		profile, err := json.Marshal(&effects.Profiles[i])
+		if err != nil {
+			j.log.Error("an attack's profile cannot be encoded", "error", err)
+			continue
+		}
+		change.Entries = append(change.Entries, &pb.Entry{Table: profilesTable, Key: effects.Profiles[i].ID.String(), Value: profile})
+	}
+	for _, id := range effects.Forget {
+		change.Entries = append(change.Entries, &pb.Entry{Table: profilesTable, Key: id.String(), Deleted: true})
+	}
+	return change
+}
+
+// Profiles returns the stored attack profiles, oldest first.
+func Profiles(view *store.View) (profiles []detect.Profile) {
+	for _, row := range view.Tables[profilesTable] {
+		var profile detect.Profile
+		if json.Unmarshal(row, &profile) == nil {
+			profiles = append(profiles, profile)
+		}
+	}
+	slices.SortFunc(profiles, func(a, b detect.Profile) int { return cmp.Compare(a.ID, b.ID) })
+	return profiles
+}

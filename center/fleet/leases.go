@@ -1,0 +1,73 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/seawall-project/seawall/pkg/policy"
+)
+
+const (
+	// demandLife is how long an edge's last word on its demand holds.
+	demandLife = time.Second
+	// maxLeases bounds the quotas that are divided by demand. Any others stay in equal shares.
+	maxLeases = 4096
+	// reserve is the part of a quota's unused rate that is spread evenly, for a client that moves.
+	reserve = 0.25
+)
+
+// divideQuotas works out every edge's leases. They are soft state, outside the log.
+func (f *Fleet) divideQuotas() {
+	edges := slices.DeleteFunc(f.connected(), func(e *edge) bool { return time.Since(e.status.Load().at) > demandLife })
+	view, demands := f.Store.View(), map[*policy.Policy][]float64{}
+	for i, e := range edges {
+		for _, demand := range e.status.Load().GetDemands() {
+			quota := view.Policy(policy.ID(demand.GetPolicy()))
+			if inRange := demand.GetPerSecond() > 0 && demand.GetPerSecond() < 1e12; quota == nil || !inRange {
+				continue
+			}
+			if demands[quota] == nil && len(demands) < maxLeases {
+				demands[quota] = make([]float64, len(edges))
+			}
+			if demands[quota] != nil {
+				demands[quota][i] = demand.GetPerSecond()
+			}
+		}
+	}
+	leases := map[string]map[uint64]float64{}
+	for _, e := range edges {
+		leases[e.name] = make(map[uint64]float64, len(demands))
+	}
+	for quota, asked := range demands {
+		rate := quota.Rate
+		// A detected block that the rules cap at the quota step is enforced at the ladder's rate.
+		if rules := view.Rules(); quota.Action != policy.Quota && rules != nil {
+			rate = rules.Detect.Ladder.QuotaRate
+		}
+		for i, share := range divide(rate, asked) {
+			leases[edges[i].name][uint64(quota.ID)] = share
+		}
+	}
+	f.leases.Store(&leases)
+}
+
+// divide shares a rate out by max-min fairness: an edge that asks for little gets
+// it all, and those that ask for more split the rest equally. So a flood on one
+// edge cannot starve the others. The shares add up to the rate.
+func divide(rate float64, demands []float64) []float64 {
+	order := make([]int, len(demands))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(demands[a], demands[b]) })
+	shares, left := make([]float64, len(demands)), rate
+	for served, i := range order {
+		shares[i] = min(demands[i], left/float64(len(order)-served))
+		left -= shares[i]
+	}
+	for i, share := range shares {
+		shares[i] += left * (reserve/float64(len(shares)) + (1-reserve)*share/(rate-left))
+	}
+	return shares
+}

@@ -1,0 +1,98 @@
+package center
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/seawall-project/seawall/center/store"
+	"github.com/seawall-project/seawall/pkg/enrol"
+	"github.com/seawall-project/seawall/pkg/pki"
+	pb "github.com/seawall-project/seawall/proto"
+)
+
+// enrol gets the center a certificate: from the cluster the first time, and from itself after that.
+func (c *Center) enrol(ctx context.Context) error {
+	if !c.identity.Joined() {
+		if err := c.join(ctx); err != nil {
+			return err
+		}
+	} else if !store.Exists(c.config.Dir) {
+		// With its votes and log forgotten, it could help to elect a leader that lacks committed changes.
+		return fmt.Errorf("%s has an identity and no Raft log: run `seawall nodes remove %s`, empty the directory, and join again", c.config.Dir, c.config.Name)
+	}
+	if peer := c.identity.Peer(); peer.Name != c.config.Name || peer.Role != pb.Role_ROLE_CENTER {
+		return fmt.Errorf("%s belongs to the %s %s, not to the center %s: correct name or dir", c.config.Dir, pki.RoleName(peer.Role), peer.Name, c.config.Name)
+	}
+	if err := certify(c.config, c.identity, c.identity.Authority()); err != nil {
+		c.log.Warn("the center's new certificate was not saved", "error", err)
+	}
+	return nil
+}
+
+func (c *Center) join(ctx context.Context) error {
+	if len(c.config.Join.Centers) == 0 {
+		return fmt.Errorf("%s holds no cluster: run `seawall init` for the first center, or give this one a join section", c.config.Dir)
+	}
+	if err := store.Prepare(c.config.Dir); err != nil {
+		return err
+	}
+	request := &pb.JoinRequest{Name: c.config.Name, Role: pb.Role_ROLE_CENTER, Control: string(c.config.Control.Advertise), NonVoting: c.config.NonVoting}
+	for tries := 0; ; tries++ {
+		err := enrol.Join(ctx, &c.config.Join, c.identity, request)
+		if err == nil || errors.Is(err, enrol.ErrRefused) {
+			return err
+		}
+		if tries%60 == 4 {
+			c.log.Warn("cannot join the cluster yet, and keeps trying", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("stopped before joining: %w", err)
+		case <-time.After(500 * time.Millisecond):
+		}
+	}
+}
+
+// certify has a center sign its own certificate, for every name and address that an HTTPS client may use.
+func certify(config *Config, identity *pki.Identity, authority *pki.Authority) error {
+	hostname, _ := os.Hostname()
+	hosts := []string{config.Name, hostname, config.Control.Advertise.Host(), config.API.Listen.Host(), "localhost"}
+	addresses, _ := net.InterfaceAddrs() // the configured names serve without them
+	for _, address := range addresses {
+		if network, ok := address.(*net.IPNet); ok {
+			hosts = append(hosts, network.IP.String())
+		}
+	}
+	certificate, err := authority.Issue(config.Name, pb.Role_ROLE_CENTER, identity.PublicKey(), config.CertificateLifetime, hosts...)
+	if err != nil {
+		return err
+	}
+	return identity.Adopt(certificate.Raw, authority.Certificate.Raw, authority.KeyBytes())
+}
+
+func (c *Center) keepCertificate(ctx context.Context) {
+	store.Every(ctx, time.Second, func() {
+		if !c.identity.DueForRenewal() {
+			return
+		}
+		if err := certify(c.config, c.identity, c.identity.Authority()); err != nil {
+			c.log.Warn("the center's new certificate was not saved", "error", err)
+		}
+	})
+}
+
+// addresses is what the advertised host stands for, which no policy may block.
+func (c *Center) addresses(ctx context.Context) []netip.Addr {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", c.config.Control.Advertise.Host())
+	if err != nil {
+		c.log.Warn("control.advertise does not resolve here, so this center's address is not protected from blocks while it leads", "error", err)
+	}
+	return addresses
+}

@@ -1,0 +1,36 @@
+package center
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/seawall-project/seawall/center/control"
+	"github.com/seawall-project/seawall/center/members"
+	pb "github.com/seawall-project/seawall/proto"
+)
+
+// peerService hands another center's calls to the packages that answer them.
+type peerService struct {
+	pb.UnimplementedPeerServiceServer
+	center *Center
+	roster *members.Roster
+}
+
+func (p *peerService) Report(ctx context.Context, request *pb.ReportRequest) (*pb.ReportResponse, error) {
+	caller, err := control.Admit(ctx, p.center.store.Callers(), pb.Role_ROLE_CENTER)
+	if err != nil {
+		return nil, err
+	}
+	p.roster.Heard(caller.Name, control.RemoteAddress(ctx), request.GetAppliedIndex())
+	response, err := p.center.judge.Hear(request)
+	if err != nil {
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	}
+	return response, nil
+}
+
+func (p *peerService) Forward(call *pb.ForwardRequest, stream pb.PeerService_ForwardServer) error {
+	return p.center.api.Forward(call, stream)
+}

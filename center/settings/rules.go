@@ -1,0 +1,148 @@
+package settings
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/seawall-project/seawall/pkg/httpapi"
+	"github.com/seawall-project/seawall/pkg/rules"
+	"github.com/seawall-project/seawall/pkg/wire"
+	pb "github.com/seawall-project/seawall/proto"
+)
+
+const (
+	keptRules = 50
+	maxNote   = 1000
+)
+
+var history = wire.Table[pb.RulesVersion, *pb.RulesVersion]("center/rules")
+
+func historyKey(number uint64) string { return fmt.Sprintf("%012d", number) }
+
+// Rules is one version of the rules.
+type Rules struct {
+	Version uint64    `json:"version"`
+	Author  string    `json:"author"`
+	Applied time.Time `json:"applied"`
+	Note    string    `json:"note,omitempty"`
+	Source  *string   `json:"source,omitempty"` // left out of lists
+}
+
+func describe(row *pb.RulesVersion) Rules {
+	return Rules{Version: row.GetNumber(), Author: row.GetAuthor(), Applied: wire.Time(row.GetApplied()), Note: row.GetNote()}
+}
+
+// nextRules numbers the row, and returns the entries that make it current.
+func nextRules(tables wire.Tables, row *pb.RulesVersion) []*pb.Entry {
+	row.Number = wire.Rules.Get(tables, wire.Current).GetNumber() + 1
+	entries := []*pb.Entry{wire.Rules.Put(wire.Current, row), history.Put(historyKey(row.GetNumber()), row)}
+	if row.GetNumber() > keptRules {
+		entries = append(entries, history.Delete(historyKey(row.GetNumber()-keptRules)))
+	}
+	return entries
+}
+
+func stored(tables wire.Tables, number uint64) (*pb.RulesVersion, error) {
+	if row := history.Get(tables, historyKey(number)); row != nil {
+		return row, nil
+	}
+	return nil, httpapi.Errorf(http.StatusNotFound, "there is no version %d of the rules: the latest %d are kept", number, keptRules)
+}
+
+func (s *routes) getRules(w http.ResponseWriter, r *http.Request) error {
+	tables := s.store.View().Tables
+	row := wire.Rules.Get(tables, wire.Current)
+	if text := r.URL.Query().Get("version"); text != "" {
+		number, err := strconv.ParseUint(text, 10, 64)
+		if err != nil {
+			return httpapi.BadRequest("version: %q is not a whole number", text)
+		}
+		if row, err = stored(tables, number); err != nil {
+			return err
+		}
+	}
+	reply := describe(row)
+	reply.Source = new(string(row.GetSource()))
+	return httpapi.Reply(w, http.StatusOK, reply)
+}
+
+func (s *routes) listRules(w http.ResponseWriter, _ *http.Request) error {
+	var versions []Rules
+	for _, row := range history.All(s.store.View().Tables) {
+		versions = append(versions, describe(row))
+	}
+	slices.Reverse(versions)
+	return httpapi.Reply(w, http.StatusOK, map[string]any{"versions": versions})
+}
+
+// NewRules is the body of PUT /v1/rules.
+type NewRules struct {
+	Source *string `json:"source"`
+	Note   string  `json:"note,omitempty"`
+}
+
+// AppliedRules is the reply to a change of the rules.
+type AppliedRules struct {
+	Rules
+	Changed bool `json:"changed"` // false if that text was current already
+}
+
+func (s *routes) putRules(w http.ResponseWriter, r *http.Request) error {
+	var request NewRules
+	if err := httpapi.Decode(r, &request); err != nil {
+		return err
+	}
+	if request.Source == nil {
+		return httpapi.BadRequest("source: is missing: send the rules' YAML as a string")
+	}
+	if len(request.Note) > maxNote {
+		return httpapi.BadRequest("note: is over the limit of %d bytes", maxNote)
+	}
+	return s.apply(w, r, func(wire.Tables) ([]byte, string, error) { return []byte(*request.Source), request.Note, nil })
+}
+
+// Rollback is the body of POST /v1/rules/rollback.
+type Rollback struct {
+	Version uint64 `json:"version,omitempty"` // the one before the current by default
+}
+
+func (s *routes) rollBack(w http.ResponseWriter, r *http.Request) error {
+	var request Rollback
+	if err := httpapi.Decode(r, &request); err != nil {
+		return err
+	}
+	return s.apply(w, r, func(tables wire.Tables) ([]byte, string, error) {
+		row, err := stored(tables, cmp.Or(request.Version, wire.Rules.Get(tables, wire.Current).GetNumber()-1))
+		return row.GetSource(), fmt.Sprintf("rolled back to version %d", row.GetNumber()), err
+	})
+}
+
+func (s *routes) apply(w http.ResponseWriter, r *http.Request, choose func(wire.Tables) (source []byte, note string, err error)) error {
+	var reply AppliedRules
+	_, err := s.store.Transact(func(tables wire.Tables) ([]*pb.Entry, error) {
+		source, note, err := choose(tables)
+		if err != nil {
+			return nil, err
+		}
+		if _, err := rules.Parse("rules", source); err != nil {
+			return nil, httpapi.BadRequest("%v", err)
+		}
+		if current := wire.Rules.Get(tables, wire.Current); bytes.Equal(source, current.GetSource()) {
+			reply.Rules = describe(current)
+			return nil, nil
+		}
+		row := &pb.RulesVersion{Source: source, Author: httpapi.Operator(r), Applied: s.store.Now().UnixNano(), Note: note}
+		entries := nextRules(tables, row)
+		reply = AppliedRules{describe(row), true}
+		return entries, nil
+	})
+	if err != nil {
+		return err
+	}
+	return httpapi.Reply(w, http.StatusOK, reply)
+}
