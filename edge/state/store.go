@@ -116,6 +116,13 @@ func (s *Store) Watch(watcher func(Change)) {
 	watcher(Change{Reset: true, Settings: true})
 }
 
+// Inspect calls use between changes, so that what it does cannot undo a watcher's later work.
+func (s *Store) Inspect(use func(*Settings)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	use(s.Settings())
+}
+
 func (s *Store) notify(change Change) {
 	if change.Reset || change.Settings || len(change.Added)+len(change.Removed) > 0 {
 		for _, watcher := range s.watchers {

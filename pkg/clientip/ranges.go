@@ -47,7 +47,7 @@ func (rs Ranges) Contains(addr netip.Addr) bool {
 
 // Bounds on an edge's trusted proxies. No policy can block them anywhere in the fleet, so one edge may not claim the world.
 const (
-	maxTrusted    = 1024
+	MaxTrusted    = 1024
 	widestTrusted = 8
 )
 
@@ -55,8 +55,8 @@ var uniqueLocal = netip.MustParsePrefix("fc00::/7")
 
 // CheckTrust says why the ranges cannot be an edge's trusted proxies, if they cannot.
 func (rs Ranges) CheckTrust() error {
-	if len(rs) > maxTrusted {
-		return fmt.Errorf("%d ranges are over the limit of %d: merge some", len(rs), maxTrusted)
+	if len(rs) > MaxTrusted {
+		return fmt.Errorf("%d ranges are over the limit of %d: merge some", len(rs), MaxTrusted)
 	}
 	for _, r := range rs {
 		if r.Bits() < widestTrusted && r.Prefix != uniqueLocal {

@@ -1,0 +1,226 @@
+package blackbox
+
+import (
+	"cmp"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/seawall-project/seawall/center"
+	"github.com/seawall-project/seawall/center/policies"
+	"github.com/seawall-project/seawall/cmd/seawall/dev"
+	"github.com/seawall-project/seawall/edge"
+	"github.com/seawall-project/seawall/pkg/policy"
+	"github.com/seawall-project/seawall/pkg/typed"
+)
+
+const observeOnly = "detect: {mode: observe}\n"
+
+// site is an origin that counts each client's requests.
+type site struct {
+	*httptest.Server
+	mu     sync.Mutex
+	counts map[string]int
+}
+
+// startSite serves the handler, or a small page if it is nil.
+func startSite(t testing.TB, handler http.HandlerFunc) *site {
+	s := &site{counts: map[string]int{}}
+	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.mu.Lock()
+		s.counts[r.Header.Get("X-Real-IP")]++
+		s.mu.Unlock()
+		if handler != nil {
+			handler(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "text/html")
+		_, _ = io.WriteString(w, "<title>origin</title>ok")
+	}))
+	t.Cleanup(s.Close)
+	return s
+}
+
+func (s *site) served(client string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.counts[client]
+}
+
+// cluster is what `seawall dev` starts.
+type cluster struct {
+	*dev.Manifest
+	t    testing.TB
+	dir  string
+	log  *output
+	site *site
+}
+
+// startCluster has one center, one edge and a site of its own unless the options say otherwise.
+func startCluster(t testing.TB, rules string, options dev.Options) *cluster {
+	t.Helper()
+	c := &cluster{t: t, dir: cmp.Or(options.Dir, t.TempDir()), log: newLog(t)}
+	if options.Upstream == "" {
+		c.site = startSite(t, nil)
+		options.Upstream = c.site.URL
+	}
+	if rules != "" {
+		options.RulesFile = writeFile(t, t.TempDir(), "rules.yaml", rules)
+	}
+	options.Dir, options.Program, options.Output, options.Log = c.dir, binary, c.log, slog.New(slog.NewTextHandler(c.log, nil))
+	options.Centers, options.Edges = max(options.Centers, 1), max(options.Edges, 1)
+	started, err := dev.Start(t.Context(), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(started.Stop)
+	c.Manifest = &started.Manifest
+	return c
+}
+
+// awaitManifest returns the cluster that a `seawall run` or `seawall dev` keeps in dir.
+func awaitManifest(t testing.TB, dir string) *cluster {
+	t.Helper()
+	c := &cluster{t: t, dir: dir}
+	eventually(t, "cluster.json appears", func() bool {
+		c.Manifest, _ = dev.ReadManifest(dir)
+		return c.Manifest != nil
+	})
+	return c
+}
+
+// try calls a center's API or an edge's.
+func (c *cluster) try(url, method, path string, body, reply any) error {
+	client := c.Client(url)
+	defer client.HTTP.CloseIdleConnections()
+	return client.Call(c.t.Context(), method, path, body, reply)
+}
+
+// call is try for a call that must succeed.
+func (c *cluster) call(url, method, path string, body, reply any) {
+	c.t.Helper()
+	if err := c.try(url, method, path, body, reply); err != nil {
+		c.t.Fatalf("%s %s: %v", method, path, err)
+	}
+}
+
+// operate runs an operator's command against the first center.
+func (c *cluster) operate(args ...string) result {
+	c.t.Helper()
+	return seawall(c.t, append([]string{"SEAWALL_API=" + c.Centers[0].API, "SEAWALL_TOKEN=" + c.Token}, args...)...)
+}
+
+// add commits a policy on an address or a range.
+func (c *cluster) add(action policy.Action, ip string) policies.Added {
+	c.t.Helper()
+	return c.addTyped(typed.Request{Subject: map[string]string{"ip": ip}, Action: action})
+}
+
+func (c *cluster) addTyped(request typed.Request) (added policies.Added) {
+	c.t.Helper()
+	c.call(c.Centers[0].API, http.MethodPost, "/v1/policies", request, &added)
+	return added
+}
+
+func (c *cluster) remove(id policy.ID) {
+	c.t.Helper()
+	c.call(c.Centers[0].API, http.MethodDelete, "/v1/policies/"+id.String(), nil, nil)
+}
+
+func (c *cluster) policies() []*policy.Policy {
+	c.t.Helper()
+	var page policies.Page
+	c.call(c.Centers[0].API, http.MethodGet, "/v1/policies?limit=10000", nil, &page)
+	return page.Policies
+}
+
+// edgeStatus is zero for an edge that does not answer, and centerStatus likewise.
+func (c *cluster) edgeStatus(e dev.Edge) (status edge.Status) {
+	_ = c.try(e.Admin, http.MethodGet, "/v1/status", nil, &status)
+	return status
+}
+
+func (c *cluster) centerStatus(node dev.Center) (status center.Status) {
+	_ = c.try(node.API, http.MethodGet, "/v1/status", nil, &status)
+	return status
+}
+
+// awaitVerdict waits until every edge gives the client that verdict.
+func (c *cluster) awaitVerdict(client, verdict string) {
+	c.t.Helper()
+	for _, e := range c.Edges {
+		eventually(c.t, e.Name+" gives "+client+" the verdict "+verdict, func() bool { return visit(e, client, "/").verdict == verdict })
+	}
+}
+
+// kill ends a node without warning, and returns once its ports and its directory are free.
+func (c *cluster) kill(node dev.Process) {
+	c.t.Helper()
+	if err := syscall.Kill(node.PID, syscall.SIGKILL); err != nil {
+		c.t.Fatal(err)
+	}
+	eventually(c.t, node.Name+" is gone", func() bool {
+		_, err := os.Stat("/proc/" + strconv.Itoa(node.PID))
+		return err != nil
+	})
+}
+
+// restart starts a dead node again.
+func (c *cluster) restart(node *dev.Process) *process {
+	c.t.Helper()
+	p := spawn(c.t, node.Command...)
+	node.PID = p.Process.Pid
+	return p
+}
+
+// reply is what a visitor got. Its verdict is "pass" for the origin's answer, and "error" for none.
+type reply struct {
+	status  int
+	verdict string
+	header  http.Header
+	body    string
+}
+
+var visitors = &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+
+// visit requests a page for a client, as the trusted proxy on 127.0.0.1. Headers are name, value, name, value.
+func visit(e dev.Edge, client, path string, headers ...string) reply {
+	request, err := http.NewRequest(http.MethodGet, "http://"+e.HTTP+path, nil)
+	if err != nil {
+		panic(err)
+	}
+	request.Header.Set("X-Forwarded-For", client)
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Set(headers[i], headers[i+1])
+	}
+	return fetch(visitors, request)
+}
+
+func fetch(client *http.Client, request *http.Request) reply {
+	response, err := client.Do(request)
+	if err != nil {
+		return reply{verdict: "error", body: err.Error()}
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	return reply{response.StatusCode, cmp.Or(response.Header.Get("Seawall-Verdict"), "pass"), response.Header, string(body)}
+}
+
+// metric adds up the series of a node whose name and labels start with the prefix.
+func metric(url, prefix string) (sum float64) {
+	request, _ := http.NewRequest(http.MethodGet, url+"/metrics", nil)
+	for line := range strings.Lines(fetch(visitors, request).body) {
+		if strings.HasPrefix(line, prefix) {
+			value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
+			sum += value
+		}
+	}
+	return sum
+}

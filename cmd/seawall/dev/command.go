@@ -1,0 +1,67 @@
+package dev
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/seawall-project/seawall/cmd/seawall/cli"
+	"github.com/seawall-project/seawall/edge/origin"
+)
+
+const maxEdges = 64
+
+// Command is `seawall dev`.
+type Command struct {
+	Dir      string `default:"seawall-state" placeholder:"DIR" help:"Where the nodes keep their files and state."`
+	Upstream string `required:"" placeholder:"URL" help:"The origin, such as http://127.0.0.1:8080."`
+	Centers  int    `default:"3" help:"How many centers: 1, 3 or 5."`
+	Edges    int    `default:"3" help:"How many edges, each in a region of its own."`
+	Rules    string `placeholder:"FILE" help:"The rules to apply."`
+}
+
+// Run keeps the cluster up until ctx ends.
+func (c *Command) Run(ctx context.Context, log *slog.Logger) error {
+	if c.Centers != 1 && c.Centers != 3 && c.Centers != 5 {
+		return cli.Invalid(fmt.Errorf("--centers: use 1, 3 or 5, not %d", c.Centers))
+	}
+	if c.Edges < 1 || c.Edges > maxEdges {
+		return cli.Invalid(fmt.Errorf("--edges: use from 1 to %d, not %d", maxEdges, c.Edges))
+	}
+	if err := checkUpstream(c.Upstream); err != nil {
+		return err
+	}
+	cluster, err := Start(ctx, Options{
+		Dir: c.Dir, Upstream: c.Upstream, Centers: c.Centers, Edges: c.Edges, RulesFile: c.Rules, Output: os.Stderr, Log: log,
+	})
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	defer cluster.Stop()
+	for _, center := range cluster.Centers {
+		fmt.Printf("%-9s api %s\n", center.Name, center.API)
+	}
+	for _, edge := range cluster.Edges {
+		fmt.Printf("%-9s http://%s  https://%s  admin %s\n", edge.Name, edge.HTTP, edge.HTTPS, edge.Admin)
+	}
+	fmt.Printf("The token is in %s. Ctrl-C stops the cluster.\n", filepath.Join(c.Dir, ManifestFile))
+	<-ctx.Done()
+	return nil
+}
+
+func checkUpstream(url string) error {
+	if _, err := origin.ParseURL(url); err != nil {
+		return cli.Invalid(fmt.Errorf("--upstream: %w", err))
+	}
+	return nil
+}
+
+// unlessStopped drops the error of a start that a signal cut short.
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}

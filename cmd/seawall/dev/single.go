@@ -1,0 +1,173 @@
+package dev
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/seawall-project/seawall/center"
+	"github.com/seawall-project/seawall/cmd/seawall/cli"
+	"github.com/seawall-project/seawall/edge"
+	"github.com/seawall-project/seawall/pkg/clientip"
+	"github.com/seawall-project/seawall/pkg/disk"
+	"github.com/seawall-project/seawall/pkg/nodefile"
+	"github.com/seawall-project/seawall/pkg/pki"
+	"github.com/seawall-project/seawall/pkg/rules"
+	"github.com/seawall-project/seawall/pkg/yamlconf"
+)
+
+// RunCommand is `seawall run`: a center and an edge in one process.
+type RunCommand struct {
+	Listen   nodefile.Address `required:"" placeholder:"ADDR" help:"Where visitors connect, such as :80."`
+	Upstream string           `required:"" placeholder:"URL" help:"The origin, such as http://127.0.0.1:8080."`
+	Dir      string           `default:"seawall-state" placeholder:"DIR" help:"Where the state lives."`
+	Rules    string           `placeholder:"FILE" help:"The rules to apply. Without it, the rules last applied hold."`
+	Trust    []clientip.Range `placeholder:"CIDR" help:"Proxies whose X-Forwarded-For is believed."`
+	XDP      string           `name:"xdp" placeholder:"IFACE" help:"Drop blocked addresses in XDP on this interface."`
+
+	TLSListen nodefile.Address `name:"tls-listen" placeholder:"ADDR" and:"tls" help:"Where visitors connect over TLS, such as :443."`
+	TLSCert   string           `name:"tls-cert" placeholder:"FILE" and:"tls" help:"The site's certificate chain, in PEM."`
+	TLSKey    string           `name:"tls-key" placeholder:"FILE" help:"Its key, if that is in another file."`
+}
+
+// Run serves until ctx ends.
+func (c *RunCommand) Run(ctx context.Context, log *slog.Logger) error {
+	if err := c.check(); err != nil {
+		return err
+	}
+	_, source, err := rules.Load(c.Rules)
+	if err != nil {
+		return err
+	}
+	lock, err := disk.Claim(c.Dir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	removeManifest(c.Dir)
+	defer removeManifest(c.Dir)
+	centerConfig, edgeConfig, err := c.configs()
+	if err != nil {
+		return err
+	}
+	token, err := foundOnce(centerConfig, source, log)
+	if err != nil {
+		return err
+	}
+	theCenter, err := center.Open(ctx, centerConfig, log.With("node", centerConfig.Name))
+	if err != nil {
+		return err
+	}
+	// The center outlives the edge, which drains first; and the edge serves on if the center fails.
+	centerLife, stopCenter := context.WithCancel(context.WithoutCancel(ctx))
+	var centerDone sync.WaitGroup
+	defer centerDone.Wait()
+	defer stopCenter()
+	centerDone.Go(func() {
+		if err := theCenter.Run(centerLife); err != nil {
+			log.Error("the center stopped, and the edge protects alone", "error", err)
+		}
+	})
+	manifest := &Manifest{Token: token, Centers: []Center{{self(centerConfig.Name), theCenter.URL(), string(centerConfig.Control.Listen)}}}
+	return c.serve(ctx, manifest, edgeConfig, source, log)
+}
+
+func (c *RunCommand) serve(ctx context.Context, manifest *Manifest, config *edge.Config, rulesSource []byte, log *slog.Logger) error {
+	starting, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	api := manifest.Client(manifest.Centers[0].API)
+	// Only a first start waits for the center: after that the edge has its rules on disk.
+	if !disk.Exists(filepath.Join(config.Dir, pki.AuthorityFile)) {
+		if err := writeJoinToken(starting, api, "edge", config.Join.TokenFile); err != nil {
+			return unlessStopped(ctx, err)
+		}
+	}
+	theEdge, err := edge.Open(config, log.With("node", config.Name))
+	if err != nil {
+		return err
+	}
+	node := Edge{Process: self(config.Name), Region: config.Region, HTTP: dialable(theEdge.Addresses()[0]), Admin: theEdge.AdminURL()}
+	if c.TLSListen != "" {
+		node.HTTPS = dialable(theEdge.Addresses()[1])
+	}
+	manifest.Edges = []Edge{node}
+	var announced sync.WaitGroup
+	defer announced.Wait()
+	announced.Go(func() {
+		err := applyRules(starting, api, c.Rules, rulesSource)
+		if err == nil {
+			err = manifest.awaitReady(starting)
+		}
+		if err == nil {
+			err = manifest.Write(c.Dir)
+		}
+		if err == nil {
+			log.Info("ready", "site", "http://"+node.HTTP, "api", api.URL, "token_in", filepath.Join(c.Dir, ManifestFile))
+		} else if ctx.Err() == nil {
+			log.Error("the center did not become ready, and the edge protects alone", "error", err)
+		}
+	})
+	return theEdge.Run(ctx)
+}
+
+func (c *RunCommand) check() error {
+	if err := clientip.Ranges(c.Trust).CheckTrust(); err != nil {
+		return cli.Invalid(fmt.Errorf("--trust: %w", err))
+	}
+	if c.TLSKey != "" && c.TLSCert == "" {
+		return cli.Invalid(errors.New("--tls-key needs --tls-cert and --tls-listen"))
+	}
+	return checkUpstream(c.Upstream)
+}
+
+func (c *RunCommand) configs() (*center.Config, *edge.Config, error) {
+	centerConfig, edgeConfig := &center.Config{}, &edge.Config{}
+	yamlconf.Defaults(centerConfig)
+	yamlconf.Defaults(edgeConfig)
+	control, err := FreeAddress()
+	if err != nil {
+		return nil, nil, err
+	}
+	centerConfig.Node = nodefile.Node{Name: "center-1", Dir: filepath.Join(c.Dir, "center-1")}
+	centerConfig.Control = center.Control{Listen: nodefile.Address(control), Advertise: nodefile.Address(control)}
+	centerConfig.API.Listen = usualOrFree(centerConfig.API.Listen)
+
+	edgeConfig.Node = nodefile.Node{Name: "edge-1", Dir: filepath.Join(c.Dir, "edge-1")}
+	edgeConfig.Admin.Listen = usualOrFree(edgeConfig.Admin.Listen)
+	edgeConfig.Listeners = []edge.Listener{{Address: c.Listen}}
+	if c.TLSListen != "" {
+		edgeConfig.Listeners = append(edgeConfig.Listeners, edge.Listener{Address: c.TLSListen, TLS: &nodefile.KeyPair{Certificate: c.TLSCert, Key: c.TLSKey}})
+	}
+	edgeConfig.Upstream.URL, edgeConfig.Trust.Proxies, edgeConfig.Kernel.Interface = c.Upstream, c.Trust, c.XDP
+	edgeConfig.Join.Centers, edgeConfig.Join.TokenFile = []nodefile.Address{centerConfig.Control.Listen}, filepath.Join(c.Dir, "edge-1.token")
+	return centerConfig, edgeConfig, nil
+}
+
+// usualOrFree lets several installations share a machine. The manifest says which port each got.
+func usualOrFree(usual nodefile.Address) nodefile.Address {
+	if tryAddress(string(usual)) != nil {
+		return "127.0.0.1:0"
+	}
+	return usual
+}
+
+func self(name string) Process {
+	program, err := os.Executable()
+	if err != nil {
+		program = os.Args[0]
+	}
+	return Process{Name: name, PID: os.Getpid(), Command: append([]string{program}, os.Args[1:]...)}
+}
+
+// dialable turns "every interface" into loopback.
+func dialable(bound netip.AddrPort) string {
+	if bound.Addr().IsUnspecified() {
+		bound = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), bound.Port())
+	}
+	return bound.String()
+}

@@ -1,0 +1,91 @@
+// Seawall stops floods that are spread over a site's regions.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/seawall-project/seawall/cmd/seawall/cli"
+	"github.com/seawall-project/seawall/cmd/seawall/dev"
+	"github.com/seawall-project/seawall/cmd/seawall/fingerprint"
+	"github.com/seawall-project/seawall/cmd/seawall/node"
+	"github.com/seawall-project/seawall/cmd/seawall/replay"
+	"github.com/seawall-project/seawall/cmd/seawall/xdp"
+	"github.com/seawall-project/seawall/pkg/release"
+)
+
+type commands struct {
+	LogLevel slog.Level `default:"info" env:"SEAWALL_LOG_LEVEL" placeholder:"LEVEL" help:"What to log: debug, info, warn or error."`
+
+	Replay replay.Command `cmd:"" group:"Try it" help:"Run access logs through the detector, and report what it would have done."`
+	Dev    dev.Command    `cmd:"" group:"Try it" help:"Run a whole cluster on this machine's loopback."`
+
+	Run     dev.RunCommand `cmd:"" group:"Serve" help:"Protect one server: a center and an edge in one process."`
+	Init    node.Init      `cmd:"" group:"Serve" help:"Make a new cluster on its first center."`
+	Center  node.Center    `cmd:"" group:"Serve" help:"Run a center."`
+	Edge    node.Edge      `cmd:"" group:"Serve" help:"Run an edge."`
+	Restore node.Restore   `cmd:"" group:"Serve" help:"Make a stopped center the first of a cluster rebuilt from a backup."`
+	Recover node.Recover   `cmd:"" group:"Serve" help:"Make a stopped center the only one, after a quorum is lost for good."`
+
+	XDP         xdp.Command         `cmd:"" group:"Tools" name:"xdp" help:"Inspect or remove the packet filter, with or without an edge running."`
+	Fingerprint fingerprint.Command `cmd:"" group:"Tools" help:"Print the JA4 and JA3 of a TLS ClientHello."`
+	Version     versionCommand      `cmd:"" group:"Tools" help:"Print the release."`
+}
+
+type versionCommand struct {
+	JSON bool `help:"Print JSON."`
+}
+
+func (c *versionCommand) Run() error {
+	if c.JSON {
+		return cli.PrintJSON(map[string]string{"version": release.Name, "go": runtime.Version()})
+	}
+	fmt.Println("seawall", release.Name)
+	return nil
+}
+
+func main() {
+	// State holds keys and tokens, and Raft's library would make its files readable to all.
+	syscall.Umask(0o077)
+	err := run(os.Args[1:])
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "seawall:", err)
+	}
+	os.Exit(cli.ExitStatus(err))
+}
+
+func run(args []string) error {
+	var given commands
+	parser, err := kong.New(&given, kong.Name("seawall"), kong.Description("Seawall stops floods that are spread over a site's regions."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+		kong.BindToProvider(untilSignalled))
+	if err != nil {
+		return err
+	}
+	if len(args) == 0 {
+		parser.Stdout, parser.Exit = os.Stderr, func(int) { os.Exit(2) }
+		args = []string{"--help"}
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		return cli.Invalid(fmt.Errorf("%w (--help shows the usage)", err))
+	}
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: given.LogLevel}))
+	slog.SetDefault(log)
+	return command.Run(log)
+}
+
+// untilSignalled ends at the first SIGINT or SIGTERM. A second one kills the process.
+// Only commands that take a context have the first one caught.
+func untilSignalled() context.Context {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx
+}

@@ -1,0 +1,107 @@
+package edge
+
+import (
+	"fmt"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/seawall-project/seawall/edge/kernel"
+	"github.com/seawall-project/seawall/edge/origin"
+	"github.com/seawall-project/seawall/pkg/clientip"
+	"github.com/seawall-project/seawall/pkg/enrol"
+	"github.com/seawall-project/seawall/pkg/nodefile"
+	"github.com/seawall-project/seawall/pkg/pki"
+	"github.com/seawall-project/seawall/pkg/yamlconf"
+)
+
+// Config is an edge's node file.
+type Config struct {
+	nodefile.Node `yaml:",inline"`
+	Region        string              `yaml:"region"`
+	Listeners     []Listener          `yaml:"listeners"`
+	Upstream      Upstream            `yaml:"upstream"`
+	Upstreams     map[string]Upstream `yaml:"upstreams"`
+	Trust         Trust               `yaml:"trust"`
+	Admin         nodefile.API        `yaml:"admin"`
+	Join          enrol.Config        `yaml:"join"`
+	Kernel        kernel.Config       `yaml:"kernel"`
+	// DrainTimeout is how long requests in flight have to finish after SIGTERM.
+	DrainTimeout time.Duration `yaml:"drain_timeout"`
+}
+
+// Defaults sets what a node file may leave out.
+func (c *Config) Defaults() {
+	c.Node.Defaults()
+	c.Region, c.Admin.Listen, c.DrainTimeout = "default", "127.0.0.1:22100", 30*time.Second
+}
+
+// Check validates the file.
+func (c *Config) Check(check *yamlconf.Checker) {
+	c.Node.Check(check)
+	err := pki.CheckName(c.Region)
+	check.Require(err == nil, "region", "%v", err)
+	check.Require(len(c.Listeners) > 0, "listeners", "is missing: give visitors a port, as in `listeners: [{address: \":80\"}]`")
+	check.Require(len(c.Join.Centers) > 0, "join.centers", "is missing: name a center's control address, such as center-1.example.net:22000")
+	check.Require(c.DrainTimeout >= 0, "drain_timeout", "is negative: write a time such as 30s")
+}
+
+// Listener is one port for visitors.
+type Listener struct {
+	Address nodefile.Address  `yaml:"address"`
+	TLS     *nodefile.KeyPair `yaml:"tls"`
+}
+
+// Check validates the listener.
+func (l *Listener) Check(check *yamlconf.Checker) {
+	check.Require(l.Address != "", "address", "is missing: write one such as \":443\"")
+}
+
+// Upstream is an origin.
+type Upstream struct {
+	URL string `yaml:"url"`
+}
+
+// Check validates the upstream.
+func (u *Upstream) Check(check *yamlconf.Checker) {
+	check.Require(u.URL != "", "url", "is missing: write the origin's address, as in `upstream: {url: \"http://127.0.0.1:8080\"}`")
+	_, err := origin.ParseURL(u.URL)
+	check.Require(err == nil, "url", "%v", err)
+}
+
+// Trust says which peers speak for other clients, and what they may say.
+type Trust struct {
+	Proxies             clientip.Ranges `yaml:"proxies"`
+	JA4Header           string          `yaml:"ja4_header"`
+	JA3Header           string          `yaml:"ja3_header"`
+	OverwritesRequestID bool            `yaml:"overwrites_request_id"`
+}
+
+// Check validates the section.
+func (t *Trust) Check(check *yamlconf.Checker) {
+	for i, proxy := range t.Proxies {
+		err := clientip.Ranges{proxy}.CheckTrust()
+		check.Require(err == nil, fmt.Sprintf("proxies[%d]", i), "%v", err)
+	}
+	if len(t.Proxies) > clientip.MaxTrusted {
+		check.Fail("proxies", "%v", t.Proxies.CheckTrust())
+	}
+	for key, header := range map[string]string{"ja4_header": t.JA4Header, "ja3_header": t.JA3Header} {
+		check.Require(header == "" || httpguts.ValidHeaderFieldName(header), key, "%q is not a header's name", header)
+	}
+	check.Require(len(t.Proxies) > 0 || t.JA4Header+t.JA3Header == "" && !t.OverwritesRequestID, "proxies", "is missing, so the rest of this section would do nothing: list the proxies' ranges")
+}
+
+// LoadConfig reads a node file. Its relative paths are relative to the file.
+func LoadConfig(path string) (*Config, error) {
+	config := &Config{}
+	if err := yamlconf.Load(path, config); err != nil {
+		return nil, err
+	}
+	paths := append(config.Admin.TLS.Paths(), &config.Dir, &config.Join.TokenFile)
+	for _, listener := range config.Listeners {
+		paths = append(paths, listener.TLS.Paths()...)
+	}
+	nodefile.ResolvePaths(path, paths...)
+	return config, nil
+}
