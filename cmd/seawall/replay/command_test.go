@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -279,10 +280,20 @@ func BenchmarkCommand(b *testing.B) {
 		log = accesslog.AppendNative(log, &e)
 	}
 	c := Command{Logs: []string{saveFile(b, "log", string(log))}}
+	before := cpuTime(b)
 	for b.Loop() {
 		if res := mustReplay(b, c); res.Records != records || len(res.Decisions) == 0 {
 			b.Fatalf("read %d records and took %d decisions", res.Records, len(res.Decisions))
 		}
 	}
-	b.ReportMetric(records*float64(b.N)/b.Elapsed().Seconds(), "records/s")
+	b.ReportMetric(records*float64(b.N)/(cpuTime(b)-before).Seconds(), "records/CPU-s")
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	b.Helper()
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
