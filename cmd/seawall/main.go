@@ -13,6 +13,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/seawall-project/seawall/cmd/seawall/cli"
+	"github.com/seawall-project/seawall/cmd/seawall/demo"
 	"github.com/seawall-project/seawall/cmd/seawall/dev"
 	"github.com/seawall-project/seawall/cmd/seawall/fingerprint"
 	"github.com/seawall-project/seawall/cmd/seawall/node"
@@ -24,6 +25,7 @@ import (
 type commands struct {
 	LogLevel slog.Level `default:"info" env:"SEAWALL_LOG_LEVEL" placeholder:"LEVEL" help:"What to log: debug, info, warn or error."`
 
+	Demo   demo.Command   `cmd:"" group:"Try it" help:"Flood a cluster on this machine, and watch it answer. Takes under a minute."`
 	Replay replay.Command `cmd:"" group:"Try it" help:"Run access logs through the detector, and report what it would have done."`
 	Dev    dev.Command    `cmd:"" group:"Try it" help:"Run a whole cluster on this machine's loopback."`
 

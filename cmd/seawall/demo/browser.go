@@ -1,0 +1,84 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+
+	"github.com/seawall-project/seawall/edge/challenge"
+	"github.com/seawall-project/seawall/edge/page"
+	"github.com/seawall-project/seawall/pkg/record"
+)
+
+const maxReply = 1 << 20
+
+var tokenInPage = regexp.MustCompile(`data-token="([^"]+)"`)
+
+// A browser is one made-up visitor or attacker. All connect from loopback, which the cluster's
+// edges trust to name the client in X-Forwarded-For.
+type browser struct {
+	transport          http.RoundTripper
+	address, userAgent string
+	cookie             string
+	token              string // of the last challenge
+}
+
+// get returns a page's verdict. An answer that is neither the origin's nor a refusal is an error.
+func (c *browser) get(ctx context.Context, edge, target string) (record.Verdict, error) {
+	reply, body, err := c.send(ctx, http.MethodGet, edge, target, "Accept", "text/html")
+	if err != nil {
+		return 0, err
+	}
+	if token := tokenInPage.FindSubmatch(body); token != nil {
+		c.token = string(token[1])
+	}
+	if reply.StatusCode == http.StatusOK {
+		return record.Pass, nil
+	}
+	for verdict := range record.Verdict(record.Verdicts) {
+		if reply.Header.Get(page.VerdictHeader) == verdict.String() {
+			return verdict, nil
+		}
+	}
+	return 0, fmt.Errorf("the edge at %s answered %s", edge, reply.Status)
+}
+
+// solve does what the last challenge's script would.
+func (c *browser) solve(ctx context.Context, edge string) error {
+	solution, err := challenge.Solve(c.token)
+	if err != nil {
+		return err
+	}
+	reply, _, err := c.send(ctx, http.MethodPost, edge, challenge.SolvePath, challenge.SolutionHeader, solution)
+	if err != nil {
+		return err
+	}
+	for _, cookie := range reply.Cookies() {
+		c.cookie = cookie.Name + "=" + cookie.Value
+		return nil
+	}
+	return errors.New("a solved challenge earned no clearance: " + reply.Status)
+}
+
+func (c *browser) send(ctx context.Context, method, edge, target, header, value string) (*http.Response, []byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+edge+target, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	request.Header.Set(header, value)
+	request.Header.Set("X-Forwarded-For", c.address)
+	request.Header.Set("User-Agent", c.userAgent)
+	if c.cookie != "" {
+		request.Header.Set("Cookie", c.cookie)
+	}
+	reply, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return nil, nil, fmt.Errorf("ask the edge at %s: %w", edge, err)
+	}
+	defer reply.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(reply.Body, maxReply))
+	return reply, body, err
+}
