@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -165,5 +166,28 @@ func TestQuietAndHungUp(t *testing.T) {
 	expectRead(t, c, io.EOF)
 	if c.Quiet() || !c.HungUp() {
 		t.Fatal("the peer's close went unseen")
+	}
+}
+
+func TestSendDatagram(t *testing.T) {
+	listener, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	conn, err := net.DialUDP("udp", nil, listener.LocalAddr().(*net.UDPAddr))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	if err := SendDatagram(conn, make([]byte, 1<<16)); !errors.Is(err, syscall.EMSGSIZE) {
+		t.Errorf("an oversized datagram gave %v", err)
+	}
+	if err := SendDatagram(conn, []byte("record")); err != nil {
+		t.Fatal(err)
+	}
+	got := make([]byte, 16)
+	if n, err := listener.Read(got); string(got[:n]) != "record" {
+		t.Errorf("read %q with error %v", got[:n], err)
 	}
 }
