@@ -173,7 +173,8 @@ func (e *enforcer) reconcile() error {
 	if e.plan.HoldsBack() && !heldBack {
 		e.opts.Log.Warn("an allow names more than an address, or does not fit the whitelist: the blocks that it could override are enforced in user space only")
 	}
-	err = errors.Join(err, e.filter.reconcile(bans, allows), e.routes.reconcile(bans, e.plan))
+	// The routes come first, since the filter keeps the maps and removes what it has no room for.
+	err = errors.Join(err, e.routes.reconcile(bans, e.plan), e.filter.reconcile(bans, allows))
 	e.nextReconcile = time.Now().Add(max(reconcileInterval, reconcileShare*time.Since(started)))
 	return err
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/seawall-project/seawall/bpf"
@@ -23,18 +24,13 @@ const slack = bpf.Deadline(time.Second / time.Millisecond)
 type Mirror struct {
 	table    Table
 	capacity int
-	held     map[netip.Prefix]holding
+	held     Items
 	waiting  Items // for room
-}
-
-type holding struct {
-	Item
-	reportedDrops uint64
 }
 
 // NewMirror makes a mirror that takes the table to be empty until Reconcile.
 func NewMirror(table Table, capacity int) *Mirror {
-	return &Mirror{table: table, capacity: capacity, held: map[netip.Prefix]holding{}, waiting: Items{}}
+	return &Mirror{table: table, capacity: capacity, held: Items{}, waiting: Items{}}
 }
 
 // Len is how many entries the table holds.
@@ -76,15 +72,15 @@ func (m *Mirror) Apply(changes Items) error {
 func (m *Mirror) place(prefix netip.Prefix, item Item, fresh []bpf.Entry) []bpf.Entry {
 	old, held := m.held[prefix]
 	switch {
-	case held && old.Item == item:
+	case held && old.entry(prefix) == item.entry(prefix) && old.Policy == item.Policy:
 		return fresh
 	case !held && len(m.held) >= m.capacity:
 		m.waiting[prefix] = item
 		return fresh
 	}
 	delete(m.waiting, prefix)
-	m.held[prefix] = holding{Item: item}
-	return append(fresh, bpf.Entry{Range: prefix, AllPorts: item.AllPorts, GuardedPorts: item.GuardedPorts, Cause: uint8(item.Source)})
+	m.held[prefix] = item
+	return append(fresh, item.entry(prefix))
 }
 
 // write adds before it deletes where there is room for both, so that
@@ -102,36 +98,54 @@ func (m *Mirror) write(fresh []bpf.Entry, gone []netip.Prefix) error {
 	return m.table.Delete(gone)
 }
 
-// Reconcile reads the table and makes it hold exactly the wanted items, whoever wrote to it last.
+// Reconcile reads the table and makes it hold exactly the wanted
+// items, whoever wrote to it last. The map is the mirror's from then on.
 func (m *Mirror) Reconcile(wanted Items) error {
 	before := m.held
-	m.held, m.waiting = make(map[netip.Prefix]holding, min(len(wanted), m.capacity)), Items{}
+	m.held, m.waiting = wanted, Items{}
 
 	var fresh []bpf.Entry
 	var gone []netip.Prefix
-	now := bpf.DeadlineAt(time.Now())
-	err := m.table.Walk(func(found bpf.Entry) {
-		item, ok := wanted[found.Range]
-		if !ok || len(m.held) >= m.capacity {
-			gone = append(gone, found.Range)
+	now, room := bpf.DeadlineAt(time.Now()), m.capacity
+	err := m.table.Walk(func(entry bpf.Entry) {
+		item, ok := wanted[entry.Range]
+		if !ok || room == 0 {
+			gone = append(gone, entry.Range)
 			return
 		}
-		kept := holding{Item: item, reportedDrops: found.Drops}
-		if old, ok := before[found.Range]; ok {
-			kept.reportedDrops = min(old.reportedDrops, found.Drops)
+		if !agree(entry.AllPorts, item.AllPorts, now) || !agree(entry.GuardedPorts, item.GuardedPorts, now) {
+			fresh = append(fresh, item.entry(entry.Range))
+		} else if item.reportedDrops = entry.Drops; entry.Drops > 0 {
+			// What an earlier run counted is taken as reported.
+			if old, ok := before[entry.Range]; ok {
+				item.reportedDrops = min(old.reportedDrops, entry.Drops)
+			}
 		}
-		if !agree(found.AllPorts, item.AllPorts, now) || !agree(found.GuardedPorts, item.GuardedPorts, now) {
-			kept.Item = Item{} // keeps its place, and is written again below
-		}
-		m.held[found.Range] = kept
+		item.found = true
+		wanted[entry.Range] = item
+		room--
 	})
 	if err != nil {
 		return err
 	}
+
+	fresh = slices.Grow(fresh, min(room, len(wanted)-(m.capacity-room)))
 	for prefix, item := range wanted {
-		fresh = m.place(prefix, item, fresh)
+		switch {
+		case item.found:
+		case room > 0:
+			fresh = append(fresh, item.entry(prefix))
+			room--
+		default:
+			m.waiting[prefix] = item
+			delete(wanted, prefix)
+		}
 	}
 	return m.write(fresh, gone)
+}
+
+func (i Item) entry(prefix netip.Prefix) bpf.Entry {
+	return bpf.Entry{Range: prefix, AllPorts: i.AllPorts, GuardedPorts: i.GuardedPorts, Cause: uint8(i.Source)}
 }
 
 func agree(a, b, now bpf.Deadline) bool {

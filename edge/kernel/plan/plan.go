@@ -18,6 +18,10 @@ type Item struct {
 	// Policy and Source are those of the longest-lived policy on exactly this range.
 	Policy policy.ID
 	Source policy.Source
+
+	// A Mirror's notes. Keeping them here lets it adopt a million items without copying them.
+	found         bool // by the last Reconcile
+	reportedDrops uint64
 }
 
 // Until is when the item stops covering anything.
