@@ -73,7 +73,8 @@ func (f *Filter) Attach(modes ...Mode) (mode Mode, passedOver, err error) {
 			return Disabled, nil, fmt.Errorf("replace the program on %s: %w", f.device, err)
 		}
 		f.pin()
-		return current.mode, nil, nil
+		// The predecessor may have had another whitelist.
+		return current.mode, nil, f.Whitelist().newVersion()
 	case f.link != nil:
 		if err := detach(f.link); err != nil {
 			return Disabled, nil, err

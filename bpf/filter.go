@@ -95,7 +95,7 @@ func Load(opts Options) (_ *Filter, err error) {
 	if f.events, err = ringbuf.NewReader(f.maps.Events); err != nil {
 		return nil, fmt.Errorf("open the ring buffer: %w", err)
 	}
-	return f, f.chooseHashKeys()
+	return f, errors.Join(f.chooseHashKeys(), f.Whitelist().newVersion())
 }
 
 // takeOver locks the pin directory, and opens the link and the maps that a predecessor left there.
@@ -167,6 +167,7 @@ func typedMaps(byName map[string]*ebpf.Map) xdpMaps {
 		Flows:         byName[xdpMapFlows],
 		GuardedPorts:  byName[xdpMapGuardedPorts],
 		HostAddresses: byName[xdpMapHostAddresses],
+		ListVersion:   byName[xdpMapListVersion],
 		Settings:      byName[xdpMapSettings],
 		Sources:       byName[xdpMapSources],
 		Stats:         byName[xdpMapStats],

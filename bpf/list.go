@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 
@@ -33,13 +34,16 @@ func (e Entry) Until() Deadline { return max(e.AllPorts, e.GuardedPorts) }
 type List struct {
 	clients *ebpf.Map // nil if the trie holds everything
 	ranges  *ebpf.Map
+	version *ebpf.Map // the whitelist's
 }
 
 // Blacklist returns the ranges whose packets are dropped.
-func (f *Filter) Blacklist() List { return List{f.maps.BannedClients, f.maps.BannedRanges} }
+func (f *Filter) Blacklist() List {
+	return List{clients: f.maps.BannedClients, ranges: f.maps.BannedRanges}
+}
 
 // Whitelist returns the ranges whose packets pass every stage.
-func (f *Filter) Whitelist() List { return List{ranges: f.maps.Whitelist} }
+func (f *Filter) Whitelist() List { return List{ranges: f.maps.Whitelist, version: f.maps.ListVersion} }
 
 func (l List) isClient(prefix netip.Prefix) bool { return l.clients != nil && IsClient(prefix) }
 
@@ -55,8 +59,15 @@ func (l List) Put(entries []Entry) error {
 	}
 	// In order, each insertion walks the path that the last one left in the processor's cache.
 	slices.SortFunc(ranges, func(a, b Entry) int { return a.Range.Addr().Compare(b.Range.Addr()) })
-	return errors.Join(put(l.clients, clients, clientKey), put(l.ranges, ranges, rangeKey))
+	err := errors.Join(put(l.clients, clients, clientKey), put(l.ranges, ranges, rangeKey))
+	if l.version != nil && len(entries) > 0 {
+		err = errors.Join(err, l.newVersion())
+	}
+	return err
 }
+
+// newVersion makes the program forget which banned clients it found missing from the whitelist.
+func (l List) newVersion() error { return l.version.Put(uint32(0), max(1, rand.Uint32())) }
 
 func put[K any](into *ebpf.Map, entries []Entry, keyOf func(netip.Prefix) K) error {
 	now := readClock()

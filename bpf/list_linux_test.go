@@ -35,6 +35,12 @@ func TestLists(t *testing.T) {
 			row{"an expired whitelist entry", r.tcp(300, webPort, frame.SYN), Blacklisted},
 		)
 
+		must(r, r.Whitelist().Put([]Entry{{Range: netip.PrefixFrom(r.stranger(2), r.stranger(2).BitLen()), AllPorts: Never}}))
+		r.check(
+			row{"the address before it", with(r.tcp(2, webPort, frame.ACK), func(p *frame.Packet) { p.From = netip.AddrPortFrom(p.From.Addr().Prev(), 1) }), Blacklisted},
+			row{"whitelisted after it was dropped", r.tcp(2, webPort, frame.ACK), Whitelisted},
+		)
+
 		must(r, r.Blacklist().Delete([]netip.Prefix{r.around(99, 0), r.around(1, 0), r.around(0, 12), r.around(256, 8)}))
 		r.check(row{"a lifted client", r.tcp(1, sshPort, frame.SYN), Clean}, row{"a lifted range", r.tcp(511, webPort, frame.SYN), Clean})
 	})

@@ -27,7 +27,7 @@ func TestFindsSourceAndPortUnderEveryHeader(t *testing.T) {
 			row{"one VLAN tag", with(syn, func(p *frame.Packet) { p.VLANs = 1 }), Blacklisted},
 			row{"two tags, and options or extensions", r.deepest(1), Blacklisted},
 			row{"the same from a neighbour", r.deepest(2), Clean},
-			row{"three tags", with(syn, func(p *frame.Packet) { p.VLANs = 3 }), NotIP},
+			row{"three tags", with(syn, func(p *frame.Packet) { p.VLANs = 3 }), Unparsed},
 			row{"a first fragment", with(syn, func(p *frame.Packet) { p.More = true }), Blacklisted},
 			row{"a later fragment that looks like the SYN", with(syn, func(p *frame.Packet) {
 				p.Offset, p.Payload = 3, []byte{0x9c, 0x40, 0, webPort, 12: 0x50, frame.SYN, 19: 0}
@@ -110,7 +110,13 @@ func TestFieldsThatLie(t *testing.T) {
 
 func TestJumboFrameInSeveralBuffers(t *testing.T) {
 	t.Parallel()
-	inBothFamilies(t, func(r *rig) { r.check(row{"9,000 bytes", r.udp(1, 53, 8900), Clean}) })
+	inBothFamilies(t, func(r *rig) {
+		jumbo := r.udp(1, 53, 8900)
+		r.check(row{"9,000 bytes", jumbo, Clean})
+		if got, _ := r.run(jumbo.Bytes()[:8000]); got != Unparsed {
+			r.Errorf("one that does not parse is the stack's to judge: got %s", got)
+		}
+	})
 }
 
 // The rig checks that each frame is counted once, and passed unchanged if at all.

@@ -17,7 +17,7 @@ type Reason uint8
 // The order is that of src/types.h.
 const (
 	Clean             Reason = iota
-	NotIP                    // neither IP nor ARP
+	Unparsed                 // neither IP nor ARP, or with headers beyond the first buffer
 	Essential                // ARP, neighbour discovery or a path-MTU message
 	Whitelisted              // let past a stage that would have judged it
 	OwnConnection            // spared because a connected socket awaits it
@@ -40,7 +40,7 @@ const (
 )
 
 var reasonNames = [len(xdpCpuStats{}.ByReason)]string{
-	"clean", "not_ip", "essential", "whitelist", "own_connection", "cookie_valid", "cookie_unavailable", "syn_repeated",
+	"clean", "unparsed", "essential", "whitelist", "own_connection", "cookie_valid", "cookie_unavailable", "syn_repeated",
 	"cookie_sent", "malformed", "blacklist", "fragment", "syn_score", "cookie_invalid", "rst_window", "rst_stray",
 	"ack_score", "udp_packets", "udp_bytes",
 }

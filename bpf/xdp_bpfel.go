@@ -39,9 +39,10 @@ type xdpEntry struct {
 	GuardedPortsUntil uint64
 	Drops             uint64
 	Noticed           uint32
+	UnlistedIn        uint32
 	Bits              uint8
 	Cause             uint8
-	Pad               [2]uint8
+	Pad               [6]uint8
 }
 
 type xdpEvent struct {
@@ -122,6 +123,7 @@ const (
 	xdpMapFlows          = "flows"
 	xdpMapGuardedPorts   = "guarded_ports"
 	xdpMapHostAddresses  = "host_addresses"
+	xdpMapListVersion    = "list_version"
 	xdpMapSettings       = "settings"
 	xdpMapSources        = "sources"
 	xdpMapStats          = "stats"
@@ -190,6 +192,7 @@ type xdpMapSpecs struct {
 	Flows         *ebpf.MapSpec `ebpf:"flows"`
 	GuardedPorts  *ebpf.MapSpec `ebpf:"guarded_ports"`
 	HostAddresses *ebpf.MapSpec `ebpf:"host_addresses"`
+	ListVersion   *ebpf.MapSpec `ebpf:"list_version"`
 	Settings      *ebpf.MapSpec `ebpf:"settings"`
 	Sources       *ebpf.MapSpec `ebpf:"sources"`
 	Stats         *ebpf.MapSpec `ebpf:"stats"`
@@ -234,6 +237,7 @@ type xdpMaps struct {
 	Flows         *ebpf.Map `ebpf:"flows"`
 	GuardedPorts  *ebpf.Map `ebpf:"guarded_ports"`
 	HostAddresses *ebpf.Map `ebpf:"host_addresses"`
+	ListVersion   *ebpf.Map `ebpf:"list_version"`
 	Settings      *ebpf.Map `ebpf:"settings"`
 	Sources       *ebpf.Map `ebpf:"sources"`
 	Stats         *ebpf.Map `ebpf:"stats"`
@@ -250,6 +254,7 @@ func (m *xdpMaps) Close() error {
 		m.Flows,
 		m.GuardedPorts,
 		m.HostAddresses,
+		m.ListVersion,
 		m.Settings,
 		m.Sources,
 		m.Stats,

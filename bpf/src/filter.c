@@ -22,6 +22,9 @@ static __always_inline enum reason judge(struct xdp_md *ctx, const struct settin
 {
 	struct cursor cur = {(void *)(long)ctx->data, (void *)(long)ctx->data_end};
 	enum reason reason = parse(ctx, &cur, pkt);
+	// Some drivers put even the headers of a sound frame in a later buffer.
+	if (reason == REASON_MALFORMED && frame_length(ctx) > ctx->data_end - ctx->data)
+		return REASON_UNPARSED;
 	if (reason != REASON_CLEAN)
 		return reason;
 
@@ -31,7 +34,7 @@ static __always_inline enum reason judge(struct xdp_md *ctx, const struct settin
 	struct entry *client_ban = find_banned_client(pkt, &now);
 	struct entry *ban = client_ban ?: find_range(&banned_ranges, pkt, &now);
 	if (ban) {
-		if (is_whitelisted(pkt))
+		if (overrides_ban(client_ban, pkt))
 			return REASON_WHITELIST;
 		// A range may take in the origin, a resolver or the operator by accident.
 		if (!client_ban && !is_opening_syn(pkt) && !is_for_guarded_port(pkt) && has_connected_socket(ctx, pkt))

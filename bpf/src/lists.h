@@ -54,3 +54,19 @@ static __always_inline bool is_whitelisted(const struct packet *pkt)
 	__u64 now;
 	return find_range(&whitelist, pkt, &now);
 }
+
+// overrides_ban is is_whitelisted for the path that a flood takes. A ban on one IPv4 address
+// remembers a "no". One on a /64 cannot, since the whitelist may hold a part of it.
+static __always_inline bool overrides_ban(struct entry *client_ban, const struct packet *pkt)
+{
+	__u32 zero = 0;
+	volatile __u32 *current = bpf_map_lookup_elem(&list_version, &zero);
+	__u32 version = current && client_ban && !pkt->source.is_ipv6 ? *current : 0;
+	if (version && client_ban && client_ban->unlisted_in == version)
+		return false;
+	if (is_whitelisted(pkt))
+		return true;
+	if (version && client_ban)
+		client_ban->unlisted_in = version;
+	return false;
+}

@@ -41,6 +41,14 @@ struct {
 	__type(value, struct entry);
 } whitelist SEC(".maps");
 
+// A number that user space changes whenever the whitelist may have grown.
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} list_version SEC(".maps");
+
 // Most bans name one client, and a hash finds those several times faster than a trie.
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);

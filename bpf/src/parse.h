@@ -250,7 +250,7 @@ static __always_inline enum reason parse(struct xdp_md *ctx, struct cursor *cur,
 	} else if (ethertype < 0) {
 		return REASON_MALFORMED;
 	} else {
-		return ethertype == bpf_htons(ETH_P_ARP) ? REASON_ESSENTIAL : REASON_NOT_IP;
+		return ethertype == bpf_htons(ETH_P_ARP) ? REASON_ESSENTIAL : REASON_UNPARSED;
 	}
 
 	if (pkt->fragment == LATER_FRAGMENT)

@@ -24,7 +24,7 @@ enum flag {
 // Why a packet got its verdict. Reasons before COOKIE_SENT pass, and those after it drop.
 enum reason {
 	REASON_CLEAN,
-	REASON_NOT_IP,
+	REASON_UNPARSED,
 	REASON_ESSENTIAL,
 	REASON_WHITELIST,
 	REASON_OWN_CONNECTION,
@@ -79,9 +79,10 @@ struct entry {
 	__u64 guarded_ports_until;
 	__u64 drops;
 	__u32 noticed; // the second in which user space last heard of this entry
+	__u32 unlisted_in; // the last version of the whitelist that was found not to hold this client
 	__u8 bits;
 	__u8 cause;
-	__u8 pad[2];
+	__u8 pad[6];
 };
 
 struct tally {
