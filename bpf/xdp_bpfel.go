@@ -31,6 +31,8 @@ type xdpCpuStats struct {
 	}
 	Syns       uint64
 	EventsLost uint64
+	Jiffy      uint64
+	Now        uint64
 }
 
 type xdpEntry struct {

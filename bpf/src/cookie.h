@@ -84,7 +84,7 @@ static __always_inline bool has_valid_cookie(struct bpf_sock *listener, const st
 static __always_inline bool is_repeated_syn(const struct settings *cfg, const struct packet *pkt)
 {
 	__u64 hash = hash_between(cfg, pkt, ports_of(pkt), pkt->seq);
-	__u32 index = slot_of(hash, ANSWERED_SLOTS), tag = hash, now = now_tick();
+	__u32 index = slot_of(hash, ANSWERED_SLOTS), tag = hash, now = tick_of(pkt->arrived);
 	struct answered_syn *slot = bpf_map_lookup_elem(&answered_syns, &index);
 	if (!slot)
 		return false;

@@ -14,11 +14,11 @@ static __always_inline __u32 second_of(__u64 ns)
 }
 
 static __always_inline bool send_event(struct cpu_stats *cpu, enum reason reason, __u32 allowance,
-				       const struct packet *pkt, __u8 ban_bits, __u64 now)
+				       const struct packet *pkt, __u8 ban_bits)
 {
 	struct tally *tally = &cpu->by_reason[reason];
-	if (tally->event_second != second_of(now)) {
-		tally->event_second = second_of(now);
+	if (tally->event_second != second_of(pkt->arrived)) {
+		tally->event_second = second_of(pkt->arrived);
 		tally->events = 0;
 	}
 	if (tally->events >= allowance)
@@ -26,7 +26,7 @@ static __always_inline bool send_event(struct cpu_stats *cpu, enum reason reason
 	tally->events++;
 
 	struct event event = {
-		.time = now,
+		.time = pkt->arrived,
 		.source = pkt->source.address,
 		.port = bpf_ntohs(pkt->port),
 		.is_ipv6 = pkt->source.is_ipv6,
@@ -44,10 +44,10 @@ static __always_inline bool send_event(struct cpu_stats *cpu, enum reason reason
 
 // count_ban_drop counts exactly, and says once a second that the count is worth
 // reading, so that the agent need not scan a million entries to find the busy ones.
-static __always_inline void count_ban_drop(struct cpu_stats *cpu, struct entry *ban, const struct packet *pkt, __u64 now)
+static __always_inline void count_ban_drop(struct cpu_stats *cpu, struct entry *ban, const struct packet *pkt)
 {
 	__sync_fetch_and_add(&ban->drops, 1);
-	if (ban->noticed != second_of(now) &&
-	    send_event(cpu, REASON_BLACKLIST, BAN_NOTICES_PER_SECOND, pkt, ban->bits, now))
-		ban->noticed = second_of(now);
+	if (ban->noticed != second_of(pkt->arrived) &&
+	    send_event(cpu, REASON_BLACKLIST, BAN_NOTICES_PER_SECOND, pkt, ban->bits))
+		ban->noticed = second_of(pkt->arrived);
 }

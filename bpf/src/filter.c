@@ -9,10 +9,10 @@
 // The kernel lends its SYN cookie helpers only to programs under a GPL-compatible licence.
 char licence[] SEC("license") = "Dual MIT/GPL";
 
-static __always_inline __u32 flags_in_force(const struct settings *cfg)
+static __always_inline __u32 flags_in_force(const struct settings *cfg, __u64 now)
 {
 	__u32 flags = cfg->flags;
-	if (cfg->defence_until && now_ns() < cfg->defence_until)
+	if (now < cfg->defence_until)
 		flags |= FLAG_DEFENCE;
 	return flags & FLAG_DEFENCE ? flags | FLAG_SYN_PROXY : flags;
 }
@@ -30,9 +30,8 @@ static __always_inline enum reason judge(struct xdp_md *ctx, const struct settin
 
 	// The whitelist wins over every stage, but is looked up only
 	// when one has business with the packet, which is seldom.
-	__u64 now = 0;
-	struct entry *client_ban = find_banned_client(pkt, &now);
-	struct entry *ban = client_ban ?: find_range(&banned_ranges, pkt, &now);
+	struct entry *client_ban = find_banned_client(pkt);
+	struct entry *ban = client_ban ?: find_range(&banned_ranges, pkt);
 	if (ban) {
 		if (overrides_ban(client_ban, pkt))
 			return REASON_WHITELIST;
@@ -40,11 +39,11 @@ static __always_inline enum reason judge(struct xdp_md *ctx, const struct settin
 		if (!client_ban && !is_opening_syn(pkt) && !is_for_guarded_port(pkt) && has_connected_socket(ctx, pkt))
 			return REASON_OWN_CONNECTION;
 		if (!cfg->bypass)
-			count_ban_drop(cpu, ban, pkt, now);
+			count_ban_drop(cpu, ban, pkt);
 		return REASON_BLACKLIST;
 	}
 
-	__u32 flags = flags_in_force(cfg);
+	__u32 flags = flags_in_force(cfg, pkt->arrived);
 	if (pkt->fragment && flags & FLAG_DROP_FRAGMENTS && !pkt->source.is_ipv6)
 		return is_whitelisted(pkt) ? REASON_WHITELIST : judge_fragment(ctx, cfg, pkt);
 
@@ -72,7 +71,7 @@ int seawall_filter(struct xdp_md *ctx)
 	if (!cfg || !cpu)
 		return XDP_PASS;
 
-	struct packet pkt = {};
+	struct packet pkt = {.arrived = read_clock(cpu)};
 	__u64 reason = judge(ctx, cfg, cpu, &pkt);
 	barrier_var(reason);
 	if (reason >= REASON_COUNT)
@@ -90,6 +89,6 @@ int seawall_filter(struct xdp_md *ctx)
 	if (reason == REASON_COOKIE_SENT)
 		return XDP_TX;
 	if (reason != REASON_BLACKLIST)
-		send_event(cpu, reason, SAMPLES_PER_SECOND, &pkt, 0, now_ns());
+		send_event(cpu, reason, SAMPLES_PER_SECOND, &pkt, 0);
 	return XDP_DROP;
 }

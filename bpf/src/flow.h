@@ -23,7 +23,7 @@ static __always_inline struct flow_bucket *flow_bucket_of(__u64 tag)
 }
 
 // find_flow returns a flow that was confirmed within the last max_age ticks.
-static __always_inline struct flow *find_flow(__u64 tag, __u32 max_age)
+static __always_inline struct flow *find_flow(const struct packet *pkt, __u64 tag, __u32 max_age)
 {
 	struct flow_bucket *bucket = flow_bucket_of(tag);
 	if (!bucket)
@@ -32,19 +32,19 @@ static __always_inline struct flow *find_flow(__u64 tag, __u32 max_age)
 	for (int i = 0; i < WAYS; i++) {
 		struct flow *way = &bucket->ways[i];
 		if (way->tag == tag)
-			return ticks_since(way->confirmed, now_tick()) <= max_age ? way : NULL;
+			return ticks_since(way->confirmed, tick_of(pkt->arrived)) <= max_age ? way : NULL;
 	}
 	return NULL;
 }
 
 // confirm_flow records a flow, over its old entry, a free one or the bucket's stalest.
-static __always_inline void confirm_flow(__u64 tag, __u32 next_seq)
+static __always_inline void confirm_flow(const struct packet *pkt, __u64 tag, __u32 next_seq)
 {
 	struct flow_bucket *bucket = flow_bucket_of(tag);
 	if (!bucket)
 		return;
 
-	__u32 now = now_tick(), greatest_age = 0;
+	__u32 now = tick_of(pkt->arrived), greatest_age = 0;
 	struct flow *chosen = bucket->ways;
 #pragma unroll
 	for (int i = 0; i < WAYS; i++) {
@@ -53,7 +53,7 @@ static __always_inline void confirm_flow(__u64 tag, __u32 next_seq)
 			chosen = way;
 			break;
 		}
-		__u32 age = way->tag ? now - way->confirmed : ~0U;
+		__u32 age = way->tag ? ticks_since(way->confirmed, now) : ~0U;
 		if (age > greatest_age) {
 			greatest_age = age;
 			chosen = way;

@@ -12,9 +12,9 @@ static __always_inline enum reason judge_fragment(struct xdp_md *ctx, const stru
 {
 	__u64 tag = hash_between(cfg, pkt, (__u32)pkt->ipv4_id << 8 | pkt->protocol, FRAGMENT_FLOW);
 	if (pkt->fragment == LATER_FRAGMENT)
-		return find_flow(tag, REASSEMBLY_TICKS) ? REASON_OWN_CONNECTION : REASON_FRAGMENT;
+		return find_flow(pkt, tag, REASSEMBLY_TICKS) ? REASON_OWN_CONNECTION : REASON_FRAGMENT;
 	if (!has_connected_socket(ctx, pkt))
 		return REASON_FRAGMENT;
-	confirm_flow(tag, 0);
+	confirm_flow(pkt, tag, 0);
 	return REASON_OWN_CONNECTION;
 }

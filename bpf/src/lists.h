@@ -1,7 +1,6 @@
 // The whitelist, the blacklist and the guarded ports.
 #pragma once
 
-#include "clock.h"
 #include "parse.h"
 
 // client_of is the first eight bytes of an IPv6 source, or ffff:ffff and an IPv4 source.
@@ -23,36 +22,30 @@ static __always_inline bool is_for_guarded_port(const struct packet *pkt)
 }
 
 // The program checks expiry itself, so that entries end on time with no agent running.
-static __always_inline bool applies(const struct entry *entry, const struct packet *pkt, __u64 now)
+static __always_inline bool applies(const struct entry *entry, const struct packet *pkt)
 {
-	return now < entry->all_ports_until || (now < entry->guarded_ports_until && is_for_guarded_port(pkt));
+	return pkt->arrived < entry->all_ports_until ||
+	       (pkt->arrived < entry->guarded_ports_until && is_for_guarded_port(pkt));
 }
 
 // A trie gives only the longest match, so user space writes into each
 // range the latest expiry of the ranges around it.
-static __always_inline struct entry *find_range(void *trie, const struct packet *pkt, __u64 *now)
+static __always_inline struct entry *find_range(void *trie, const struct packet *pkt)
 {
 	struct entry *entry = bpf_map_lookup_elem(trie, &pkt->source);
-	if (!entry)
-		return NULL;
-	*now = now_ns();
-	return applies(entry, pkt, *now) ? entry : NULL;
+	return entry && applies(entry, pkt) ? entry : NULL;
 }
 
-static __always_inline struct entry *find_banned_client(const struct packet *pkt, __u64 *now)
+static __always_inline struct entry *find_banned_client(const struct packet *pkt)
 {
 	__u64 client = client_of(pkt);
 	struct entry *entry = bpf_map_lookup_elem(&banned_clients, &client);
-	if (!entry)
-		return NULL;
-	*now = now_ns();
-	return applies(entry, pkt, *now) ? entry : NULL;
+	return entry && applies(entry, pkt) ? entry : NULL;
 }
 
 static __always_inline bool is_whitelisted(const struct packet *pkt)
 {
-	__u64 now;
-	return find_range(&whitelist, pkt, &now);
+	return find_range(&whitelist, pkt);
 }
 
 // overrides_ban is is_whitelisted for the path that a flood takes. A ban on one IPv4 address

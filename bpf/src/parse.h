@@ -42,6 +42,7 @@ struct cursor {
 
 // What the stages need of a packet. Ports are zero unless it has a TCP or UDP header.
 struct packet {
+	__u64 arrived;           // nanoseconds of CLOCK_MONOTONIC
 	struct range_key source; // ready for a look-up in a trie
 	struct address destination;
 	__be16 source_port;

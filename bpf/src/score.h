@@ -40,7 +40,7 @@ static __always_inline struct source *find_source(const struct settings *cfg, __
 		struct source *way = &bucket->ways[i];
 		if (way->tag == tag)
 			return way;
-		__u64 halvings = (now - way->tick + 1) / TICKS_PER_SECOND;
+		__u64 halvings = ticks_since(way->tick, now) / TICKS_PER_SECOND;
 		__u64 weight = ((__u64)way->syn_score + way->ack_score) >> (halvings < 63 ? halvings : 63);
 		if (weight < least) {
 			least = weight;
@@ -55,7 +55,7 @@ static __always_inline struct source *find_source(const struct settings *cfg, __
 static __always_inline bool exceeds_score(const struct settings *cfg, __u32 flags, const struct packet *pkt,
 					  enum score_kind kind)
 {
-	__u32 now = now_tick();
+	__u32 now = tick_of(pkt->arrived);
 	struct source *source = find_source(cfg, client_of(pkt), now);
 	if (!source)
 		return false;

@@ -38,7 +38,7 @@ static __always_inline enum reason judge_syn(struct xdp_md *ctx, const struct se
 
 static __always_inline enum reason judge_rst(struct xdp_md *ctx, const struct settings *cfg, const struct packet *pkt)
 {
-	struct flow *flow = find_flow(tcp_flow_tag(cfg, pkt), IDLE_TICKS);
+	struct flow *flow = find_flow(pkt, tcp_flow_tag(cfg, pkt), IDLE_TICKS);
 	if (flow) {
 		if (!in_window(flow, pkt->seq))
 			return REASON_RST_WINDOW;
@@ -60,7 +60,7 @@ static __always_inline enum reason judge_ack(struct xdp_md *ctx, const struct se
 {
 	__u64 tag = tcp_flow_tag(cfg, pkt);
 	__u32 next_seq = pkt->seq + pkt->remaining + (pkt->tcp_flags & TCP_FIN);
-	struct flow *flow = find_flow(tag, RECONFIRM_TICKS);
+	struct flow *flow = find_flow(pkt, tag, RECONFIRM_TICKS);
 	if (flow && in_window(flow, pkt->seq)) {
 		if ((__s32)(next_seq - flow->next_seq) > 0)
 			flow->next_seq = next_seq;
@@ -79,7 +79,7 @@ static __always_inline enum reason judge_ack(struct xdp_md *ctx, const struct se
 		// A forged SYN is enough for a half-open socket, so that vouches for nothing. A cookie
 		// must: the client's next segments can get here before the stack has made its socket.
 		if (state != BPF_TCP_NEW_SYN_RECV)
-			confirm_flow(tag, next_seq);
+			confirm_flow(pkt, tag, next_seq);
 		return valid_cookie ? REASON_COOKIE_VALID : REASON_CLEAN;
 	}
 	if (!is_for_this_host(pkt))

@@ -97,6 +97,8 @@ struct cpu_stats {
 	struct tally by_reason[REASON_COUNT];
 	__u64 syns;
 	__u64 events_lost;
+	__u64 jiffy; // in which now was read
+	__u64 now;
 };
 
 struct udp_port {

@@ -29,7 +29,7 @@ static __always_inline enum reason judge_udp(struct xdp_md *ctx, const struct se
 	if (!(flags & FLAG_UDP_LIMIT))
 		return REASON_CLEAN;
 
-	__u64 now = now_ns();
+	__u64 now = pkt->arrived;
 	bool too_many = port->packets_due >= now + UDP_BURST_NS;
 	if (!too_many && port->bytes_due < now + UDP_BURST_NS) {
 		spend(&port->packets_due, NS_PER_SECOND / cfg->udp_packets_per_second, now);
