@@ -14,6 +14,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/seawall-project/seawall/pkg/policy"
 	"github.com/seawall-project/seawall/pkg/yamlconf"
 )
@@ -133,5 +136,20 @@ null_routes: {table: 254}
 	}
 	if !slices.Equal(lines, []int{2, 3, 4, 5, 6, 7, 8, 9, 10}) {
 		t.Error(err)
+	}
+}
+
+func TestDocsShowTheDefaults(t *testing.T) {
+	page, err := os.ReadFile("../../docs/kernel.md")
+	must(t, err)
+	_, example, _ := strings.Cut(string(page), "```yaml\n")
+	example, _, _ = strings.Cut(example, "```")
+	var shown, least struct {
+		Kernel Config `yaml:"kernel"`
+	}
+	must(t, yamlconf.Decode("kernel.md", []byte(example), &shown))
+	must(t, yamlconf.Decode("least", []byte("kernel: {interface: eth0, null_routes: {}}"), &least))
+	if diff := cmp.Diff(least, shown, cmpopts.EquateEmpty()); diff != "" {
+		t.Error(diff)
 	}
 }
