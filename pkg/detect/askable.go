@@ -1,6 +1,10 @@
 package detect
 
-import "github.com/seawall-project/seawall/pkg/policy"
+import (
+	"slices"
+
+	"github.com/seawall-project/seawall/pkg/policy"
+)
 
 // mute reports whether a real visitor could not answer a challenge to a request, because
 // a page's markup or script made it. Asking would break the page, and silence would prove
@@ -42,16 +46,48 @@ func (j *Judge) stranger(g *group) bool {
 }
 
 // spareFor is what a challenge to a surge leaves alone: the software that the site knows
-// and, unless the surge is made of them, the assets of pages that are already open.
+// and, unless the surge is made of them, the assets and data of pages that are already open.
 func (j *Judge) spareFor(seen []sighting) []policy.Hash {
-	var all, assets float64
+	fetched := append([]policy.Hash{policy.AssetMark}, j.strain.data...)
+	var all, spared float64
 	for i := range seen {
-		if all += seen[i].cost; policy.IsAssetPath(seen[i].Path) {
-			assets += seen[i].cost
+		if all += seen[i].cost; policy.Spared(&seen[i].Facts, fetched) {
+			spared += seen[i].cost
 		}
 	}
-	if assets > (1-mostOf)*all {
+	if spared > (1-mostOf)*all {
 		return j.software.known
 	}
-	return append([]policy.Hash{policy.AssetMark}, j.software.known...)
+	return slices.Sorted(slices.Values(slices.Concat(fetched, j.software.known)))
+}
+
+// sparingBrowsers adds the site's usual browsers to a Spare list, if the failures did not copy them.
+func (j *Judge) sparingBrowsers(spare []policy.Hash, failures []*answer) []policy.Hash {
+	copies := 0
+	for _, a := range failures {
+		if a.JA4 == "" || policy.MarksOf(&a.Facts).In(j.software.browsers) {
+			copies++
+		}
+	}
+	if float64(copies) > (1-mostOf)*float64(len(failures)) {
+		return spare
+	}
+	return slices.Sorted(slices.Values(slices.Concat(spare, j.software.browsers)))
+}
+
+// unrelatedPrograms reports whether a surge is busy programs that each say who they
+// are, and no two the same: partners that happened to start together.
+func (j *Judge) unrelatedPrograms(seen []sighting) bool {
+	owners := map[policy.Hash]uint64{}
+	strays := 0
+	for i := range seen {
+		id, client := j.software.identify(&seen[i].Facts, &seen[i].traits), clientBits(seen[i].Client)
+		if _, ok := owners[id.family]; !ok {
+			owners[id.family] = client
+		}
+		if id.class != program || owners[id.family] != client {
+			strays++
+		}
+	}
+	return float64(strays) <= (1-mostOf)*float64(len(seen)) && len(seen) >= 2*len(owners)
 }

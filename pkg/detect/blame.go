@@ -23,6 +23,7 @@ type group struct {
 	shape           shape
 	example         *sample
 	level, baseline float64
+	reach           float64 // the baseline in requests, where a path's cost would overstate them
 	clean           bool
 	failed, solved  int
 	failedClients   map[uint64]bool
@@ -67,6 +68,9 @@ func (j *Judge) groupOf(gs *groups, key uint64, of shape, example *sample) *grou
 		if j.age < modestFor && j.warmingUp() {
 			g.baseline = 0 // what little was learned may be the attack itself
 		}
+		if g.reach = g.baseline; of&byPath != 0 {
+			g.reach /= j.strain.weight(example.Path)
+		}
 		g.clean = g.baseline <= cleanShare*j.cohorts.site || j.warmingUp() && g.baseline == 0
 		gs.all, gs.byKey[key] = append(gs.all, g), g
 	}
@@ -82,7 +86,7 @@ func (gs groups) narrowest(qualifies func(*group) bool) (best *group) {
 		borrowed := best != nil && best.shape == byUserAgent && classify(best.example.UserAgent) == browser
 		switch {
 		case !qualifies(g):
-		case best == nil, borrowed && g.baseline <= best.baseline, !best.clean && g.baseline < mostOf*best.baseline:
+		case best == nil, borrowed && g.reach <= best.reach, !best.clean && g.reach < mostOf*best.reach:
 			best = g
 		}
 	}
@@ -124,14 +128,15 @@ func (j *Judge) blame(q *inquiry, answers []*answer) bool {
 			g.level = q.level * float64(g.failed) / float64(len(failures))
 		}
 	}
-	culprits := j.cleanCover(gs, failures)
+	// Where nothing is learned yet even the whole site looks clean, so the cohort must name its clients.
+	culprits := j.cover(gs, failures, func(g *group) bool { return g.clean && g.shape.namesClients() })
 	if len(culprits) != 1 && j.blameAddresses(q, failures) {
 		return true
 	}
 	if culprits == nil {
-		culprits = append(culprits, gs.narrowest(func(g *group) bool { return j.guilty(g) && float64(g.failed) >= mostOf*float64(len(failures)) }))
+		culprits = j.sharedCover(gs, failures)
 	}
-	if culprits[0] == nil {
+	if culprits == nil {
 		return false
 	}
 	for _, a := range failures {
@@ -147,8 +152,21 @@ func (j *Judge) guilty(g *group) bool {
 	return g.fails() && len(g.failedClients) >= persistence && g.excess() >= j.floor()/2 && !j.exempt(g.subject().IP)
 }
 
-// cleanCover returns a few cohorts that honest traffic does not share and that together cover most failures, or nil.
-func (j *Judge) cleanCover(gs groups, failures []*answer) (cover []*group) {
+// sharedCover returns the narrowest cohort that covers most failures, or a few that are much narrower together.
+func (j *Judge) sharedCover(gs groups, failures []*answer) []*group {
+	const fewEnough = 3
+	one := gs.narrowest(func(g *group) bool { return j.guilty(g) && float64(g.failed) >= mostOf*float64(len(failures)) })
+	if one == nil {
+		return nil
+	}
+	if few := j.cover(gs, failures, func(g *group) bool { return 2*fewEnough*g.reach < one.reach }); few != nil && len(few) <= fewEnough {
+		return few
+	}
+	return []*group{one}
+}
+
+// cover returns a few eligible cohorts that together cover most failures, or nil.
+func (j *Judge) cover(gs groups, failures []*answer, eligible func(*group) bool) (cover []*group) {
 	const mostCohorts = 8
 	left := slices.Clone(failures)
 	for len(cover) < mostCohorts {
@@ -157,8 +175,7 @@ func (j *Judge) cleanCover(gs groups, failures []*answer) (cover []*group) {
 		for _, a := range left {
 			t := traitsOf(&a.Facts)
 			for _, of := range shapes {
-				// Where nothing is learned yet even the whole site looks clean, so the cohort must name a client's own trait.
-				if g := gs.find(t.key(of)); g != nil && of.namesClients() && g.clean && j.guilty(g) {
+				if g := gs.find(t.key(of)); g != nil && eligible(g) && j.guilty(g) {
 					covers[g]++
 					most = max(most, covers[g])
 				}
@@ -178,22 +195,29 @@ func (j *Judge) cleanCover(gs groups, failures []*answer) (cover []*group) {
 	return cover
 }
 
-// blameAddresses acts on a few busy addresses, if they are most of the surge.
+// blameAddresses acts on a few busy addresses, if everyone was asked and they made nearly all of the unsolved requests.
 func (j *Judge) blameAddresses(q *inquiry, failures []*answer) bool {
-	costs := costByClient(q.seen)
-	var busy []*answer
-	var level float64
-	for _, a := range q.answers {
-		client := clientBits(a.Client)
-		if !a.solved && !a.browsing && (a.times >= 2 && costs[client] > 0 || a.times >= 2*persistence) {
-			busy, level = append(busy, a), level+costs[client]/q.span
-			costs[client] = 0
-		}
-	}
-	if len(busy) == 0 || level < mostOf*(q.level-q.baseline) {
+	if q.policy.Sample != 0 || len(q.answers) >= maxAnswers {
 		return false
 	}
-	for _, a := range busy {
+	silent := slices.DeleteFunc(q.shownIfAny(), func(a *answer) bool { return a.solved || a.browsing })
+	times := map[uint64]int64{}
+	for _, a := range silent {
+		times[clientBits(a.Client)] += a.times
+	}
+	var all, ofBusy int64
+	for _, n := range times {
+		if all += n; n >= persistence {
+			ofBusy += n
+		}
+	}
+	if ofBusy == 0 || float64(ofBusy) < 0.9*float64(all) {
+		return false
+	}
+	for _, a := range silent {
+		if times[clientBits(a.Client)] == 1 && !slices.Contains(failures, a) {
+			continue // it may be solving still
+		}
 		subject := policy.Subject{IP: policy.ClientOf(a.Client)}
 		if j.docket.find(AuthorClient, subject) == nil && !j.leavesAlone(&a.Facts) {
 			// It climbs only if its shard proposes it, which knows who else is at the address.
@@ -219,7 +243,7 @@ func (j *Judge) blameUnasked(q *inquiry) bool {
 	if g == nil || j.highestStep() < policy.Quota {
 		return false
 	}
-	d := &decision{subject: g.subject(), author: AuthorCohort, ceiling: policy.Quota, spare: j.software.known}
+	d := &decision{subject: g.subject(), author: AuthorCohort, ceiling: policy.Quota, unasked: true, spare: j.software.known}
 	d.reason, d.evidence = "unknown software strains the origin, on routes that are never challenged", j.surgeEvidence(g.level, g.baseline)
 	return j.docket.find(AuthorCohort, d.subject) == nil && j.open(d, policy.Quota, g.example)
 }
@@ -237,12 +261,14 @@ func (j *Judge) exclusive(g *group) bool {
 func (j *Judge) convict(q *inquiry, g *group, failures []*answer) {
 	subject := g.subject()
 	j.inquiries.convictedAt = j.clock
-	if j.docket.find(AuthorCohort, subject) != nil {
+	if d := j.docket.find(AuthorCohort, subject); d != nil {
+		d.spare = j.software.known // the attack has moved to what the decision spared
+		j.put(d)
 		return
 	}
 	failures = slices.DeleteFunc(slices.Clone(failures), func(a *answer) bool { return !subject.Matches(&a.Facts) })
 	unshown := failures[0].unshown
-	d := &decision{subject: subject, author: AuthorCohort, ceiling: policy.Challenge, spare: j.spareFor(q.seen)}
+	d := &decision{subject: subject, author: AuthorCohort, ceiling: policy.Challenge, spare: j.sparingBrowsers(j.spareFor(q.seen), failures)}
 	d.unsolved = g.level * j.rules.Thresholds.Patience.Seconds()
 	d.reason = "a surge whose clients solve no challenge"
 	d.evidence = append(j.surgeEvidence(g.level, g.baseline), sampleFinding(g.failed, g.solved, unshown))

@@ -185,18 +185,16 @@ func (j *Judge) restoreLearning(k *checkpoint) {
 		j.history.pardon(p.subject, p.until)
 	}
 	for _, saved := range k.software {
-		j.software.table.Update(saved.key, func(a *acquaintance) int64 {
-			*a = saved.value
-			return a.rank()
-		})
+		a, rank := j.software.table.At(saved.key)
+		*a = saved.value
+		*rank = a.rank()
 	}
 	for _, saved := range k.cohorts {
-		j.cohorts.table.Update(saved.key, func(c *cohort) int64 {
-			if *c = saved.value; saved.key == siteKey {
-				j.cohorts.site = j.baseline(c)
-			}
-			return j.rank(c)
-		})
+		c, rank := j.cohorts.table.At(saved.key)
+		if *c = saved.value; saved.key == siteKey {
+			j.cohorts.site = j.baseline(c)
+		}
+		*rank = j.rank(c)
 	}
 	for _, saved := range k.paths {
 		j.strain.learnPath(saved.key, func(l *latency) { *l = saved.value })

@@ -19,6 +19,8 @@ const (
 	// At such an address the threshold is scaled: a little before a challenge, which
 	// costs people little, and much before anything that they cannot get past.
 	crowdScale, crowdCap = 2, 10
+	// One that loads this many assets for each page hides no flood worth a challenge to all of it.
+	crowdAssets = 4
 	// A device with this part of its address's cost is judged alone.
 	dominantShare = 2.0 / 3
 	// An address whose flood has moved through this many devices is judged whole.
@@ -100,44 +102,46 @@ func (c *client) meet(q *request, person bool) {
 func (c *client) rank(nowMs int64) int64 { return nowMs + int64(min(c.window.sum(), 24)*bucketMs) }
 
 func (s *Shard) welcome(q *request) {
-	s.clients.Update(q.client, func(c *client) int64 {
-		c.meet(q, true)
-		return c.rank(q.Time)
-	})
+	c, rank := s.clients.At(q.client)
+	c.meet(q, true)
+	*rank = c.rank(q.Time)
 }
 
 func (s *Shard) count(q *request) {
-	s.clients.Update(q.client, func(c *client) int64 {
-		if c.born == 0 {
-			c.born = uint32(q.Time / 1000)
-		}
-		if q.Kind == record.LateOutcome && !c.window.holds(q.Time) {
-			q.cost = 0
-		} else if gone := c.window.advance(q.Time); gone > 0 {
-			c.assets, c.pages = c.assets>>gone, c.pages>>gone
-		}
-		c.window.add(q.Time, q.cost)
-		if !q.refused {
-			c.meet(q, q.cheap || q.Clearance != 0)
-			c.visited = c.visited || !q.static && !q.Overdue && !isData(q.Outcome.ContentType)
-		}
-		if q.cheap {
-			c.assets = min(c.assets+1, 1<<14)
-		} else if !q.Overdue {
-			c.pages = min(c.pages+1, 1<<14)
-		}
-		s.summarise(q, c)
-		if c.window.sum() > busyShare*s.rules.Thresholds.Client && c.window.holds(q.Time) {
-			s.details.Update(q.client, func(d *detail) int64 {
-				s.examine(q, c, d)
-				return q.Time + int64(min(c.window.sum(), 1000))*100
-			})
-		}
-		if s.briefing.strained && q.Kind == record.Request && !q.cheap && !q.refused {
-			s.weighGreed(q, c)
-		}
-		return c.rank(q.Time)
-	})
+	c, rank := s.clients.At(q.client)
+	c.book(q)
+	*rank = c.rank(q.Time)
+	s.summarise(q, c)
+	if total := c.window.sum(); total > busyShare*s.rules.Thresholds.Client && c.window.holds(q.Time) {
+		d, rank := s.details.At(q.client)
+		*rank = q.Time + int64(min(total, 1000))*100
+		s.examine(q, c, d)
+	}
+	awaitsAsset := q.static && q.Overdue && c.visited
+	if s.briefing.strained && q.Kind == record.Request && !q.cheap && !q.refused && !awaitsAsset {
+		s.weighGreed(q, c)
+	}
+}
+
+func (c *client) book(q *request) {
+	if c.born == 0 {
+		c.born = uint32(q.Time / 1000)
+	}
+	if q.Kind == record.LateOutcome && !c.window.holds(q.Time) {
+		q.cost = 0
+	} else if gone := c.window.advance(q.Time); gone > 0 {
+		c.assets, c.pages = c.assets>>gone, c.pages>>gone
+	}
+	c.window.add(q.Time, q.cost)
+	if !q.refused {
+		c.meet(q, q.cheap || q.Clearance != 0)
+		c.visited = c.visited || !q.static && !q.Overdue && !isData(q.Outcome.ContentType)
+	}
+	if q.cheap {
+		c.assets = min(c.assets+1, 1<<14)
+	} else if !q.Overdue {
+		c.pages = min(c.pages+1, 1<<14)
+	}
 }
 
 // threshold is a client's before its behaviour is considered, and says whether its range is marked shared.
@@ -186,7 +190,9 @@ func (s *Shard) examine(q *request, c *client, d *detail) {
 		return
 	}
 	if p.total, p.threshold, p.crowded, p.peopled = rest, threshold, crowded, crowded; c.crowded() {
-		p.threshold *= crowdScale
+		if p.threshold *= crowdScale; c.assets/crowdAssets >= c.pages {
+			p.threshold = p.cap
+		}
 	}
 	if p.total > p.threshold {
 		s.proposeFlood(q, c, d, &d.whole, &p)

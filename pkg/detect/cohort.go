@@ -16,6 +16,8 @@ const (
 	levelTau = 3
 	// While it warms up the judge assumes this baseline, until it has modestFor seconds of its own.
 	modestBaseline, modestFor = 2, 30
+	// A site is established once this much cost has been learned.
+	establishedAt = 100
 	// A surge is this many seconds' worth of the floor, above the limit.
 	surgeSeconds = 4
 	// On a large site the floor is this part of all traffic.
@@ -31,6 +33,7 @@ type cohort struct {
 	usual, learnedAt float64 // a fading sum of cost
 	pending          float64 // the cost of this period, not yet learned
 	surged           bool    // in this period
+	latecomer        bool    // it appeared on an established site, so not even the warm-up learns its surge
 
 	level meter
 	// excess is the cost above the limit since it was last zero, at excessSince.
@@ -69,15 +72,9 @@ func (j *Judge) baseline(c *cohort) float64 {
 	return c.usual / j.cohorts.span
 }
 
-func (j *Judge) scaled(threshold float64) float64 {
-	if j.config.Local {
-		threshold *= j.rules.Local.Scale
-	}
-	return threshold * j.scale
-}
-
+// floor is the least rise, in cost a second, that can be a surge.
 func (j *Judge) floor() float64 {
-	return j.scaled(max(j.rules.Thresholds.SurgeFloor, floorShare*j.cohorts.site))
+	return j.laxity * max(j.rules.Thresholds.SurgeFloor, floorShare*j.cohorts.site)
 }
 
 // plainLimit is the level above which a cohort is unusual, whoever is in it.
@@ -85,13 +82,15 @@ func (j *Judge) plainLimit(baseline float64) float64 {
 	if j.age < modestFor && j.warmingUp() {
 		baseline = modestBaseline
 	}
-	return j.floor() + j.scaled(j.rules.Thresholds.SurgeFactor)*baseline
+	return j.floor() + j.laxity*j.rules.Thresholds.SurgeFactor*baseline
 }
 
 // limit is the level above which a cohort is questioned.
-func (j *Judge) limit(c *cohort) float64 {
-	baseline := j.baseline(c)
+func (j *Judge) limit(c *cohort, baseline float64) float64 {
 	limit := j.plainLimit(baseline)
+	if j.underAttack() {
+		limit /= 2 // what a decision missed of an attack is smaller than the attack
+	}
 	if j.clock < j.cohorts.crowdUntil {
 		limit = max(limit, j.floor()+2*j.cohorts.crowd*baseline)
 	}
@@ -102,7 +101,14 @@ func (j *Judge) limit(c *cohort) float64 {
 }
 
 func (j *Judge) rank(c *cohort) int64 {
-	return int64(1e6 * (j.baseline(c) + c.level.sum/levelTau/(1+max(0, j.clock-c.level.at))))
+	return j.rankAt(j.baseline(c) + c.level.rate(j.clock, levelTau))
+}
+
+// rankAt keeps a cohort for longer the larger it is. A rank is not revised while its
+// cohort is idle, so it is a time: yesterday's attack must give way in the end.
+func (j *Judge) rankAt(level float64) int64 {
+	const secondsPerCost, longest = 3600, 24 * 3600
+	return int64(j.age + min(level*secondsPerCost, longest))
 }
 
 func (j *Judge) considerRefused(s *sample) {
@@ -136,33 +142,43 @@ func (j *Judge) considerServed(s *sample) {
 		suspect = seen.cost
 		j.inquiries.remember(&seen)
 	}
-	calm := !explained && !j.strain.on && !j.paused && !s.crowded && !s.cheap
+	if known && !explained && j.strain.on {
+		j.rationStrays(&seen, &usual)
+	}
+	j.countInCohorts(&seen, suspect, explained)
+}
+
+// countInCohorts adds a sighting to each of its cohorts; suspect is the part of its cost that may make a surge.
+func (j *Judge) countInCohorts(seen *sighting, suspect float64, explained bool) {
+	calm := !explained && !j.strain.on && !j.paused && !seen.crowded && !seen.cheap
 	var example *policy.Facts
 	for _, of := range shapes {
 		key := seen.traits.key(of)
 		if key == 0 {
 			continue
 		}
-		j.cohorts.table.Update(key, func(c *cohort) int64 {
-			if c.example == nil {
-				if example == nil {
-					example = new(s.Facts) // a copy, which does not hold the whole report in memory
-				}
-				if c.example, c.shape = example, of; c.usual == 0 {
-					c.born, c.learnedAt = j.age, j.age
-				}
+		c, rank := j.cohorts.table.At(key)
+		if c.born == 0 && c.usual == 0 && c.level.at == 0 {
+			c.born, c.learnedAt, c.latecomer = j.age, j.age, j.age > modestFor && j.cohorts.site*j.age > establishedAt
+		}
+		// Most cohorts are one request, and need no example. It is a copy, which does not hold the whole report in memory.
+		if c.example == nil && c.level.at != 0 {
+			if example == nil {
+				example = new(seen.Facts)
 			}
-			j.addToCohort(key, c, seen.cost, suspect, explained)
-			if (of == byPath || of == bySection) && calm && c.level.sum/levelTau < j.plainLimit(j.baseline(c)) {
-				c.learnAppetite(s.clientCost)
-			}
-			return j.rank(c)
-		})
+			c.example, c.shape = example, of
+		}
+		baseline := j.learn(key, c)
+		j.addToCohort(key, c, baseline, seen.cost, suspect, explained)
+		if (of == byPath || of == bySection) && calm && c.level.sum/levelTau < j.plainLimit(baseline) {
+			c.learnAppetite(seen.clientCost)
+		}
+		*rank = j.rankAt(baseline + c.level.sum/levelTau)
 	}
 }
 
-func (j *Judge) addToCohort(key uint64, c *cohort, cost, suspect float64, explained bool) {
-	c.level.add(j.clock, levelTau, cost)
+// learn closes a cohort's period if it is over, and returns its baseline.
+func (j *Judge) learn(key uint64, c *cohort) float64 {
 	if elapsed := j.age - c.learnedAt; elapsed >= baselinePeriod {
 		if !c.surged {
 			c.usual += c.pending
@@ -173,10 +189,16 @@ func (j *Judge) addToCohort(key uint64, c *cohort, cost, suspect float64, explai
 			j.cohorts.site = j.baseline(c)
 		}
 	}
-	limit := j.limit(c)
-	if explained {
+	return j.baseline(c)
+}
+
+func (j *Judge) addToCohort(key uint64, c *cohort, baseline, cost, suspect float64, explained bool) {
+	c.level.add(j.clock, levelTau, cost)
+	limit := j.limit(c, baseline)
+	if explained || c.latecomer && j.warmingUp() {
 		c.surged = c.surged || c.level.sum/levelTau > limit
-	} else if !j.paused && (c.pending < limit*baselinePeriod || j.warmingUp()) {
+	}
+	if !explained && !j.paused && (c.pending < limit*baselinePeriod || j.warmingUp()) {
 		c.pending += cost
 	}
 	if suspect == 0 {
@@ -190,7 +212,7 @@ func (j *Judge) addToCohort(key uint64, c *cohort, cost, suspect float64, explai
 		}
 		c.excessAt = j.clock
 	}
-	before, surge := c.excess, surgeSeconds*j.floor()+j.baseline(c)
+	before, surge := c.excess, surgeSeconds*j.floor()+baseline
 	c.excess += suspect
 	c.surged = c.surged || c.excess > surge/2
 	if before <= surge && c.excess > surge {
@@ -204,10 +226,9 @@ func (j *Judge) tolerate(subject policy.Subject, level, lasts float64) {
 }
 
 func (j *Judge) tolerateCohort(key uint64, level, lasts float64) {
-	j.cohorts.table.Update(key, func(c *cohort) int64 {
-		c.tolerated, c.toleratedUntil, c.excess = max(level, 2*c.level.rate(j.clock, levelTau)), j.clock+lasts, 0
-		return j.rank(c)
-	})
+	c, rank := j.cohorts.table.At(key)
+	c.tolerated, c.toleratedUntil, c.excess = max(level, 2*c.level.rate(j.clock, levelTau)), j.clock+lasts, 0
+	*rank = j.rank(c)
 }
 
 // unusual reports whether a cohort is far above its baseline, whether or not its clients solve.

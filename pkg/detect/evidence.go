@@ -31,12 +31,15 @@ func finding(signal string, value float64, format string, args ...any) policy.Fi
 }
 
 func (j *Judge) floodEvidence(p *proposal) (reason string, evidence []policy.Finding) {
-	s := &p.signals
+	s, rhythm := &p.signals, "unevenly"
+	if s.regular() {
+		rhythm = "like a clock"
+	}
 	evidence = []policy.Finding{
 		finding(SignalRate, p.total, "%.0f requests in %d s over all edges, weighted by cost; its threshold is %.0f", p.total, windowSeconds, p.threshold),
-		finding(SignalSpread, s.nodeBits, "spread like an even load on %.1f nodes in %.1f regions", math.Exp2(s.nodeBits), math.Exp2(s.regionBits)),
+		finding(SignalSpread, s.nodeBits, "its requests spread over about %.0f nodes in %.0f regions", math.Exp2(s.nodeBits), math.Exp2(s.regionBits)),
 		finding(SignalConcentration, s.concentration, "%.0f%% of its requests are for %+q", 100*s.concentration, p.Path),
-		finding(SignalRegularity, s.regularity, "its intervals are %.0f%% regular; chance gives about 25%%", 100*s.regularity),
+		finding(SignalRegularity, s.regularity, "it arrives %s: its intervals stray %.0f%% from their mean", rhythm, 100*(1-s.regularity)),
 	}
 	switch {
 	case s.scanning():

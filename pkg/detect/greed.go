@@ -15,7 +15,7 @@ const (
 	deviceGreed = 20
 	// Clients that were here a minute before the strain, and those that load assets, get more room.
 	veteranAge                  = 60
-	veteranScale, browsingScale = 4, 2
+	veteranScale, browsingScale = 2, 2
 )
 
 // greed counts the requests of one device, or of one device on one path, under strain.
@@ -48,19 +48,18 @@ func (s *Shard) weighGreed(q *request, c *client) {
 
 func (s *Shard) countGreed(q *request, c *client, key uint64, p *proposal) (greedy bool) {
 	now := float64(q.Time) / 1000
-	s.greeds().Update(key, func(g *greed) int64 {
-		if g.requests.total(now, windowSeconds) < 0.5 {
-			g.since = now
+	g, rank := s.greeds().At(key)
+	if g.requests.total(now, windowSeconds) < 0.5 {
+		g.since = now
+	}
+	g.requests.add(now, windowSeconds, q.weight)
+	if greedy = g.requests.sum > p.threshold; greedy && now-g.proposed >= 1 {
+		p.sample, p.total = sampleOf(q, c), g.requests.sum
+		if p.rate = p.total / min(max(1, now-g.since), windowSeconds); s.propose(p) {
+			g.proposed = now
 		}
-		g.requests.add(now, windowSeconds, q.weight)
-		if greedy = g.requests.sum > p.threshold; greedy && now-g.proposed >= 1 {
-			p.sample, p.total = sampleOf(q, c), g.requests.sum
-			if p.rate = p.total / min(max(1, now-g.since), windowSeconds); s.propose(p) {
-				g.proposed = now
-			}
-		}
-		return q.Time + int64(min(g.requests.sum, deviceGreed)*bucketMs)
-	})
+	}
+	*rank = q.Time + int64(min(g.requests.sum, deviceGreed)*bucketMs)
 	return greedy
 }
 

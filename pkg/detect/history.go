@@ -55,10 +55,9 @@ func (h *history) offend(now time.Time, s policy.Subject, offences int64) {
 }
 
 func (h *history) setOffender(key uint64, to offender) {
-	h.offenders.Update(key, func(o *offender) int64 {
-		*o = to
-		return o.lastMs
-	})
+	o, rank := h.offenders.At(key)
+	*o = to
+	*rank = o.lastMs
 }
 
 func isClient(s *policy.Subject) bool { return s.IP.IsValid() && s.IP == policy.ClientOf(s.IP.Addr()) }

@@ -43,6 +43,7 @@ type inquiry struct {
 	span              float64
 	seen              []sighting // what the surge was made of
 	answers           []*answer
+	byDevice          map[uint64]*answer
 }
 
 type inquiries struct {
@@ -65,16 +66,18 @@ func (qs *inquiries) cover(f *policy.Facts) bool {
 }
 
 func (qs *inquiries) hear(a *answer) {
-	const mostAnswers = 4 * maxAnswers
+	const mostAnswers = 2 * maxAnswers
 	for _, q := range qs.open {
 		if q.policy.ID != a.policy {
 			continue
 		}
-		at := slices.IndexFunc(q.answers, func(old *answer) bool { return sameDevice(&old.Facts, &a.Facts) })
-		if at >= 0 {
-			q.answers[at].times, q.answers[at].solved = max(a.times, q.answers[at].times), a.solved || q.answers[at].solved
+		if old := q.byDevice[askedKey(&a.Facts)]; old != nil {
+			old.times, old.solved = max(a.times, old.times), a.solved || old.solved
 		} else if len(q.answers) < mostAnswers {
-			q.answers = append(q.answers, new(*a))
+			if q.answers = append(q.answers, new(*a)); q.byDevice == nil {
+				q.byDevice = map[uint64]*answer{}
+			}
+			q.byDevice[askedKey(&a.Facts)] = q.answers[len(q.answers)-1]
 		}
 	}
 }
@@ -103,10 +106,9 @@ func (j *Judge) questionSurges() {
 			j.cohorts.resetAt = j.clock
 			return
 		}
-		j.cohorts.table.Update(s.key, func(c *cohort) int64 {
-			c.excess = min(c.excess, surgeSeconds*j.floor()) // to be tried again while it lasts
-			return j.rank(c)
-		})
+		c, rank := j.cohorts.table.At(s.key)
+		c.excess = min(c.excess, surgeSeconds*j.floor()) // to be tried again while it lasts
+		*rank = j.rank(c)
 	}
 }
 
@@ -116,29 +118,45 @@ func (j *Judge) question(key uint64, c *cohort) bool {
 		since = max(since, qs.recent[qs.next].at)
 	}
 	span := j.clock - since + TickEvery.Seconds()
-	var seen []sighting
+	var seen, all []sighting
 	for i := range j.inquiries.recent {
-		if s := &j.inquiries.recent[i]; s.at >= since && s.traits.key(c.shape) == key {
-			seen = append(seen, *s)
+		if s := &j.inquiries.recent[i]; s.at >= since && !j.inquiries.cover(&s.Facts) && j.docket.covering(&s.Facts) == nil {
+			if all = append(all, *s); s.traits.key(c.shape) == key {
+				seen = append(seen, *s)
+			}
 		}
 	}
 	if len(seen) < wantAsked || len(costByClient(seen)) < fewestClients {
 		return false
 	}
-	// The first cohort to cross is often wider than the surge, since honest traffic gives it a head start.
+	// The first cohort to cross may be wider than the surge, since honest traffic gives it a
+	// head start. It may also be narrower: the commonest browser, of many that a flood copies.
 	groups := j.group(seen, span)
 	surge := groups.find(key)
+	if !surge.clean && j.clock >= j.cohorts.crowdUntil {
+		if wider := j.group(all, span); mostOf*wider.find(siteKey).excess() > max(surge.excess(), j.cohorts.site) && j.clock >= j.siteToleratedUntil() {
+			seen, groups, surge = all, wider, wider.find(siteKey)
+		}
+	}
 	target := groups.narrowest(func(g *group) bool { return g.excess() >= mostOf*surge.excess() })
 	if target == nil || target.level < j.floor()/2 {
 		return false
 	}
 	seen = slices.DeleteFunc(seen, func(s sighting) bool { return s.traits.key(target.shape) != target.key })
+	if !j.strain.on && target.level < violentFactor*j.floor()/2 && j.unrelatedPrograms(seen) {
+		return false
+	}
 	q := &inquiry{level: target.level, baseline: target.baseline, span: span, seen: seen}
 	// It is also asked whole where that costs little: when no honest traffic has looked like it, or during an attack.
 	q.whole = target.level >= violentFactor*max(j.floor(), target.baseline) ||
 		target.clean && j.stranger(target) || j.underAttack() && target.level >= violentFactor*target.baseline
 	j.ask(q, target.subject())
 	return true
+}
+
+func (j *Judge) siteToleratedUntil() float64 {
+	site, _ := j.cohorts.table.Peek(siteKey)
+	return site.toleratedUntil
 }
 
 func costByClient(seen []sighting) map[uint64]float64 {
@@ -162,7 +180,7 @@ func (j *Judge) ask(q *inquiry, subject policy.Subject) {
 		requests += q.seen[i].sample.cost
 	}
 	clients := len(costByClient(q.seen))
-	if q.busy = clients <= fewBusy && 2*len(q.seen) >= 3*clients; !q.busy && !q.whole && clients > 0 {
+	if q.busy = clients <= fewBusy && 3*len(q.seen) >= 4*clients; !q.busy && !q.whole && clients > 0 {
 		arrivals := requests * float64(clients) / float64(len(q.seen)) / q.span
 		q.setSample(askRate / arrivals)
 	}

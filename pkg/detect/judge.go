@@ -22,6 +22,7 @@ type Judge struct {
 	// age is the clock by which it learns: the seconds of traffic that it has seen outside events.
 	age, heardAt float64
 	scale        float64 // of the event that is on, or 1
+	laxity       float64 // the scale, with that of local mode
 	paused       bool
 
 	cohorts   cohorts
@@ -56,7 +57,7 @@ type JudgeStats struct {
 func NewJudge(config Config) *Judge {
 	const bytesPerDecision = 8 << 10
 	j := &Judge{
-		config: config, scale: 1, cohorts: newCohorts(), software: newSoftware(), history: newHistory(),
+		config: config, scale: 1, laxity: 1, cohorts: newCohorts(), software: newSoftware(), history: newHistory(),
 		docket: newDocket(int(config.Rules.Detect.Memory / bytesPerDecision)), profiles: newProfiles(),
 		strain:  strain{paths: table.New[latency](maxPaths)},
 		rations: newRations(), watchlist: map[policy.ID]*watch{}, talkers: table.New[talker](maxTalkers),
@@ -90,7 +91,7 @@ func (j *Judge) consider(now time.Time, r *Report) {
 	}
 	j.setTime(now)
 	// A silence teaches little: it may be a gap in a log, or a site that is not yet public.
-	const longestSilence = 10
+	const longestSilence = 5
 	if r.load > 0 {
 		if j.heardAt != 0 && !j.paused {
 			j.age += min(max(0, j.clock-j.heardAt), longestSilence)
@@ -125,7 +126,7 @@ func (j *Judge) consider(now time.Time, r *Report) {
 // Tick is due every TickEvery.
 func (j *Judge) Tick(now time.Time) Effects {
 	j.setTime(now)
-	j.strain.judge(j.clock)
+	j.strain.judge(j.clock, j.age)
 	j.pursueInquiries()
 	j.questionSurges()
 	j.ration()
@@ -170,9 +171,14 @@ func (j *Judge) setTime(now time.Time) {
 			}
 		}
 	}
+	if j.laxity = j.scale; j.config.Local {
+		j.laxity *= j.rules.Local.Scale
+	}
 }
 
-func (j *Judge) warmingUp() bool { return j.age < j.rules.Thresholds.WarmUp.Seconds() }
+func (j *Judge) warmingUp() bool {
+	return j.age*float64(time.Second) < float64(j.rules.Thresholds.WarmUp)
+}
 
 // longKnown reports whether something first seen at that age is from before whatever is happening now.
 func (j *Judge) longKnown(born float64) bool {

@@ -3,8 +3,11 @@ package detect
 import (
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/seawall-project/seawall/pkg/policy"
 	"github.com/seawall-project/seawall/pkg/record"
+	"github.com/seawall-project/seawall/pkg/table"
 )
 
 // questionLifeMs ends a question of which the judge has said nothing, as after a failover.
@@ -17,11 +20,12 @@ type question struct {
 	policy   policy.ID
 	openedMs int64
 	answers  []answer
+	byDevice map[uint64]int
 }
 
 // A solver's fingerprint changes when it resumes its TLS session, so a device is only an address and a User-Agent here.
-func sameDevice(a, b *policy.Facts) bool {
-	return clientBits(a.Client) == clientBits(b.Client) && a.UserAgent == b.UserAgent
+func askedKey(f *policy.Facts) uint64 {
+	return table.Mix(clientBits(f.Client), xxhash.Sum64String(f.UserAgent))
 }
 
 // ask notes a challenge. If it is a device's first, it returns the answer whose sample is to be filled in.
@@ -33,28 +37,25 @@ func (qs *questions) ask(r *record.Record, b *Briefing) *answer {
 		if !mayBeOne && !slices.Contains(b.questions, r.Policy) {
 			return nil
 		}
-		at, qs.open = len(qs.open), append(qs.open, question{policy: r.Policy, openedMs: r.Time})
+		at, qs.open = len(qs.open), append(qs.open, question{policy: r.Policy, openedMs: r.Time, byDevice: map[uint64]int{}})
 	}
-	q := &qs.open[at]
-	for i := range q.answers {
-		if sameDevice(&q.answers[i].Facts, &r.Facts) {
-			q.answers[i].times++
-			return nil
-		}
+	q, device := &qs.open[at], askedKey(&r.Facts)
+	if i, asked := q.byDevice[device]; asked {
+		q.answers[i].times++
+		return nil
 	}
 	if len(q.answers) == maxAnswers {
 		return nil
 	}
+	q.byDevice[device] = len(q.answers)
 	q.answers = append(q.answers, answer{askedAt: r.Time, times: 1, unshown: r.Verdict == record.Pass})
 	return &q.answers[len(q.answers)-1]
 }
 
 func (qs *questions) solve(r *record.Record) {
 	for _, q := range qs.open {
-		for i := range q.answers {
-			if sameDevice(&q.answers[i].Facts, &r.Facts) {
-				q.answers[i].solved = true
-			}
+		if i, asked := q.byDevice[askedKey(&r.Facts)]; asked {
+			q.answers[i].solved = true
 		}
 	}
 }

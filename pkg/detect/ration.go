@@ -114,3 +114,25 @@ func (c *cohort) learnAppetite(clientCost float64) {
 	c.appetites = min(c.appetites+1, memory)
 	c.logAppetite += (math.Log1p(clientCost) - c.logAppetite) / float64(c.appetites)
 }
+
+// rationStrays caps the app on a costly path that it has never used, when that is what
+// strains the origin. It is the one thing that gives away one-request copies of the app.
+func (j *Judge) rationStrays(seen *sighting, usual *latency) {
+	of := byJA4 | byPath
+	if seen.JA4 == "" {
+		of = byUserAgent | byPath
+	}
+	key := seen.traits.key(of)
+	if j.warmingUp() || j.strain.weightOf(usual) < costlyWeight || !j.novel(key) || !j.unusual(key) || j.highestStep() < policy.Quota {
+		return
+	}
+	strays, _ := j.cohorts.table.Peek(key)
+	site, _ := j.cohorts.table.Peek(siteKey)
+	if level := strays.level.rate(j.clock, levelTau); level >= site.level.rate(j.clock, levelTau)/2 && seen.clientCost < pathGreed {
+		d := &decision{subject: of.subject(&seen.Facts), author: AuthorCohort, ceiling: policy.Quota, unasked: true}
+		d.reason, d.evidence = "the site's app, or a copy, strains the origin on a path that it has never used", j.surgeEvidence(level, j.baseline(&strays))
+		if j.docket.find(AuthorCohort, d.subject) == nil {
+			j.open(d, policy.Quota, &seen.sample)
+		}
+	}
+}

@@ -15,7 +15,7 @@ const (
 	maxTallies   = 4096
 	maxDrops     = 4096
 	maxQuestions = 8
-	maxAnswers   = 64 // to each question
+	maxAnswers   = 256 // to each question
 )
 
 // Report is what a shard saw since its last one. Reports may be late or lost.

@@ -34,8 +34,10 @@ type signals struct {
 // even the first three together, so it takes all four.
 func (s *signals) clockwork() bool {
 	const threeEvenly = 1.4 // a little under log2(3)
-	return s.costlyPath && s.concentration >= 0.8 && s.regularity >= 0.8 && max(s.nodeBits, s.regionBits) >= threeEvenly
+	return s.costlyPath && s.concentration >= 0.8 && s.regular() && max(s.nodeBits, s.regionBits) >= threeEvenly
 }
+
+func (s *signals) regular() bool { return s.regularity >= 0.8 }
 
 func (s *signals) rotating() bool { return s.rotation >= 0.8 }
 

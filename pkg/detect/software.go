@@ -12,6 +12,7 @@ import (
 const (
 	maxSoftware = 1 << 13
 	maxKnown    = 256
+	maxBrowsers = 128
 	// maxClientSpare keeps the policies of single clients small: there can be very many.
 	maxClientSpare = 16
 	// Software is known once it has been seen in this many periods of studyEvery seconds, and long ago.
@@ -88,6 +89,7 @@ type software struct {
 	identities *table.Table[identity]
 	lookups    int64
 	known      []policy.Hash // sorted; replaced, never changed
+	browsers   []policy.Hash // sorted: those long seen here, by fingerprint and name
 	apps       []policy.Hash // the most seen first
 	// pages and browsed count the requests of all that call themselves browsers, as an acquaintance does its own.
 	pages, browsed meter
@@ -104,14 +106,13 @@ func newSoftware() software {
 }
 
 func (s *software) identify(f *policy.Facts, t *traits) (found identity) {
-	s.identities.Update(table.Mix(t[factJA4], t[factUserAgent]), func(id *identity) int64 {
-		if id.app == 0 {
-			*id = identity{classify(f.UserAgent), policy.Hash(policy.FamilyOf(f.UserAgent)), policy.MarksOf(f).App}
-		}
-		s.lookups++
-		found = *id
-		return s.lookups
-	})
+	id, rank := s.identities.At(table.Mix(t[factJA4], t[factUserAgent]))
+	if id.app == 0 {
+		*id = identity{classify(f.UserAgent), policy.Hash(policy.FamilyOf(f.UserAgent)), policy.MarksOf(f).App}
+	}
+	s.lookups++
+	found = *id
+	*rank = s.lookups
 	return found
 }
 
@@ -158,31 +159,28 @@ func (j *Judge) recognise(seen *sighting, explained bool) (known bool) {
 	if !j.novel(userAgent) {
 		return !j.unusual(userAgent)
 	}
-	j.software.table.Update(uint64(id.app), func(a *acquaintance) int64 {
-		a.adopted = true
-		return a.rank()
-	})
+	a, rank := j.software.table.At(uint64(id.app))
+	a.adopted = true
+	*rank = a.rank()
 	return true
 }
 
 // borrows reports whether a handshake has gone by the names of several browsers, as no app does.
 func (j *Judge) borrows(seen *sighting, id identity) (borrows bool) {
-	j.software.table.Update(seen.traits[factJA4], func(a *acquaintance) int64 {
-		if a.periods == 0 {
-			*a = acquaintance{role: asHandshake, periods: 1}
-		}
-		if id.class == browser {
-			a.places[0] = cmp.Or(a.places[0], uint32(id.family))
-			a.borrowed = a.borrowed || a.places[0] != uint32(id.family)
-		}
-		a.seenAt, borrows = j.age, a.borrowed
-		return a.rank()
-	})
+	a, rank := j.software.table.At(seen.traits[factJA4])
+	if a.periods == 0 {
+		*a = acquaintance{role: asHandshake, periods: 1}
+	}
+	if id.class == browser {
+		a.places[0] = cmp.Or(a.places[0], uint32(id.family))
+		a.borrowed = a.borrowed || a.places[0] != uint32(id.family)
+	}
+	a.seenAt, borrows = j.age, a.borrowed
+	*rank = a.rank()
 	if borrows {
-		j.software.table.Update(uint64(id.app), func(a *acquaintance) int64 {
-			a.borrowed = true
-			return a.rank()
-		})
+		a, rank := j.software.table.At(uint64(id.app))
+		a.borrowed = true
+		*rank = a.rank()
 	}
 	return borrows
 }
@@ -191,20 +189,19 @@ func (j *Judge) borrows(seen *sighting, id identity) (borrows bool) {
 type standing struct{ known, browser bool }
 
 func (j *Judge) meet(seen *sighting, mark policy.Hash, as role, claims class, explained bool) (is standing) {
-	j.software.table.Update(uint64(mark), func(a *acquaintance) int64 {
-		if a.periods == 0 {
-			*a = acquaintance{
-				role: as, born: j.age, seenAt: j.age, periods: 1,
-				embedded: claims != program, plain: claims == browser, spread: as == asPartner || as == asKey,
-			}
+	a, rank := j.software.table.At(uint64(mark))
+	if a.periods == 0 {
+		*a = acquaintance{
+			role: as, born: j.age, seenAt: j.age, periods: 1,
+			embedded: claims != program, plain: claims == browser, spread: as == asPartner || as == asKey,
 		}
-		a.level.add(j.clock, levelTau, seen.cost)
-		if !explained {
-			a.learn(seen, j.age)
-		}
-		is = standing{j.knows(a), a.isBrowser()}
-		return a.rank()
-	})
+	}
+	a.level.add(j.clock, levelTau, seen.cost)
+	if !explained {
+		a.learn(seen, j.age)
+	}
+	is = standing{j.knows(a), a.isBrowser()}
+	*rank = a.rank()
 	return is
 }
 
@@ -251,10 +248,12 @@ func (j *Judge) knows(a *acquaintance) bool {
 		j.software.browsed.total(j.age, baselineTau) <= 4*browsedShare*j.software.pages.total(j.age, baselineTau)):
 		return false // where assets come from elsewhere, no browser shows itself
 	case j.warmingUp():
-		// Nothing is long known yet. Any program may be the site's own, unless it is most of the load.
+		// Nothing is long known yet. Any program may be the site's own, unless it came with the strain and is most of the load.
 		site, _ := j.cohorts.table.Peek(siteKey)
 		all := site.level.rate(j.clock, levelTau) + j.cohorts.refused.rate(j.clock, levelTau)
-		return a.role != asPartner && !a.embedded && a.level.rate(j.clock, levelTau) < all/2 || a.spread && a.periods >= knownPeriods
+		modest := a.role != asPartner && a.level.rate(j.clock, levelTau) < all/2
+		earlier := a.spread && a.born+studyEvery < j.strain.sinceAge
+		return !a.embedded && (modest || earlier) || a.spread && a.periods >= knownPeriods
 	default:
 		return a.spread && a.periods >= knownPeriods && j.longKnown(a.born) && j.age < a.seenAt+forgetAfter
 	}
@@ -281,11 +280,15 @@ func (j *Judge) listKnown() {
 		pages float64
 	}
 	var entries []entry
+	j.software.browsers = nil
 	for mark, a := range j.software.table.All() {
 		if a.role < asFamily && j.knows(a) {
 			entries = append(entries, entry{policy.Hash(mark), a.role, a.pages})
+		} else if a.role == asApp && a.embedded && a.periods >= knownPeriods && j.longKnown(a.born) && len(j.software.browsers) < maxBrowsers {
+			j.software.browsers = append(j.software.browsers, policy.Hash(mark))
 		}
 	}
+	slices.Sort(j.software.browsers)
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(cmp.Compare(b.pages, a.pages), cmp.Compare(a.mark, b.mark)) })
 	j.software.known, j.software.apps = nil, nil
 	for _, e := range entries[:min(len(entries), maxKnown)] {
@@ -294,5 +297,5 @@ func (j *Judge) listKnown() {
 		}
 	}
 	slices.Sort(j.software.known)
-	j.listCostly()
+	j.listPaths()
 }

@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -14,6 +15,7 @@ import (
 const (
 	maxPaths       = 1 << 12
 	maxCostlyPaths = 256
+	maxDataPaths   = 120
 	// A path is costly at this many times the site's usual latency, and weighs at most maxWeight requests.
 	costlyWeight, maxWeight = 3, 8
 	// An answer is slow at this many times its path's usual latency, and slowMarginMs more than it.
@@ -53,13 +55,14 @@ func (l *latency) ms() float64 { return math.Expm1(l.logMs) }
 type strain struct {
 	paths        *table.Table[latency]
 	site, assets latency
-	costly       []policy.Hash // sorted; replaced, never changed
+	costly, data []policy.Hash // sorted; replaced, never changed
 
 	answers, bad      meter
 	overdue, answered meter
 	load              meter
 	on                bool
 	since, until      float64
+	sinceAge          float64 // since, by the judge's age
 	share             float64 // of bad answers, when it was last strained
 }
 
@@ -148,13 +151,12 @@ func (s *strain) learn(now float64, o *outcome) {
 
 func (s *strain) learnPath(key uint64, change func(*latency)) {
 	const secondsPerAnswer = 60
-	s.paths.Update(key, func(l *latency) int64 {
-		change(l)
-		return int64(l.at) + l.answers*secondsPerAnswer
-	})
+	l, rank := s.paths.At(key)
+	change(l)
+	*rank = int64(l.at) + l.answers*secondsPerAnswer
 }
 
-func (s *strain) judge(now float64) {
+func (s *strain) judge(now, age float64) {
 	answers, overdue := s.answers.total(now, strainTau), s.overdue.total(now, strainTau)
 	share := min(1, s.bad.total(now, strainTau)/max(answers, fewestAnswers))
 	// An origin that hangs gives no answers to measure.
@@ -163,22 +165,36 @@ func (s *strain) judge(now float64) {
 	}
 	if share >= 0.5 {
 		if !s.on {
-			s.since = now
+			s.since, s.sinceAge = now, age
 		}
 		s.until, s.share = now+strainHold, share
 	}
 	s.on = now < s.until
 }
 
-func (j *Judge) listCostly() {
-	j.strain.costly = nil
-	if j.warmingUp() {
-		return // the partners that poll such paths are not known yet
+// listPaths refreshes the paths that are costly, and those that serve data; the best known of each.
+func (j *Judge) listPaths() {
+	type entry struct {
+		mark policy.Hash
+		latency
 	}
+	var paths []entry
 	for key, l := range j.strain.paths.All() {
-		if l.known() && j.strain.weightOf(l) >= costlyWeight && len(j.strain.costly) < maxCostlyPaths {
-			j.strain.costly = append(j.strain.costly, policy.Hash(key))
+		if l.known() && (l.data >= mostOf || j.strain.weightOf(l) >= costlyWeight) {
+			paths = append(paths, entry{policy.Hash(key), *l})
+		}
+	}
+	slices.SortStableFunc(paths, func(a, b entry) int { return cmp.Compare(b.answers, a.answers) })
+	j.strain.costly, j.strain.data = nil, nil
+	for _, p := range paths {
+		// The partners that poll costly paths are not known until the judge is warm.
+		if j.strain.weightOf(&p.latency) >= costlyWeight && !j.warmingUp() && len(j.strain.costly) < maxCostlyPaths {
+			j.strain.costly = append(j.strain.costly, p.mark)
+		}
+		if p.data >= mostOf && len(j.strain.data) < maxDataPaths {
+			j.strain.data = append(j.strain.data, p.mark)
 		}
 	}
 	slices.Sort(j.strain.costly)
+	slices.Sort(j.strain.data)
 }

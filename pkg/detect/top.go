@@ -21,10 +21,9 @@ func (j *Judge) noteTalker(s *sample) {
 	if s.clientCost < 2 {
 		return
 	}
-	j.talkers.Update(table.Mix(1, clientBits(s.Client)), func(t *talker) int64 {
-		*t = talker{s.Client, s.clientCost, j.clock}
-		return int64(j.clock + min(s.clientCost, 1000)*windowSeconds/1000)
-	})
+	t, rank := j.talkers.At(table.Mix(1, clientBits(s.Client)))
+	*t = talker{s.Client, s.clientCost, j.clock}
+	*rank = int64(j.clock + min(s.clientCost, 1000)*windowSeconds/1000)
 }
 
 // TopClient is one of the busiest clients.
@@ -59,7 +58,7 @@ func (j *Judge) TopCohorts(now time.Time, limit int) []TopCohort {
 	top := []TopCohort{}
 	for _, c := range j.cohorts.table.All() {
 		if level := c.level.rate(seconds(now), levelTau); level > noise && c.example != nil {
-			top = append(top, TopCohort{c.shape.subject(c.example), level, j.baseline(c), j.limit(c)})
+			top = append(top, TopCohort{c.shape.subject(c.example), level, j.baseline(c), j.limit(c, j.baseline(c))})
 		}
 	}
 	slices.SortStableFunc(top, func(a, b TopCohort) int { return cmp.Compare(b.Level, a.Level) })

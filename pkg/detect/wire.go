@@ -32,8 +32,8 @@ func (r *Report) fields(c *codec) {
 	list(c, 4, &r.tallies, maxTallies, (*tally).fields)
 	list(c, 5, &r.drops, maxDrops, (*drop).fields)
 	list(c, 6, &r.outcomes, maxOutcomes, (*outcome).fields)
-	list(c, 7, &r.answers, 2*maxQuestions*maxAnswers, (*answer).fields)
 	list(c, 8, &r.proposals, maxProposals, (*proposal).fields)
+	list(c, 7, &r.answers, 2*maxQuestions*maxAnswers, (*answer).fields)
 	list(c, 9, &r.served, maxServed, (*sample).fields)
 	list(c, 10, &r.refused, maxRefused, (*sample).fields)
 }

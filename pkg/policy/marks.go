@@ -13,7 +13,8 @@ import (
 // MaxSpare bounds a policy's Spare list.
 const MaxSpare = 512
 
-// AssetMark in a Spare list spares every request whose path looks like an asset's.
+// AssetMark in a Spare list spares every request whose path looks like an asset's,
+// and those whose PathMark is listed: what an open page fetches.
 const AssetMark Hash = 1
 
 // Marks are the names by which a policy can spare a request. They are stored and
@@ -38,12 +39,7 @@ func PartnerMark(app Hash, client netip.Addr) Hash {
 
 // In reports whether a sorted list holds any of the marks.
 func (m Marks) In(sorted []Hash) bool {
-	for _, mark := range [...]Hash{m.App, m.Partner, m.Key} {
-		if _, found := slices.BinarySearch(sorted, mark); found && mark != 0 {
-			return true
-		}
-	}
-	return false
+	return holds(sorted, m.App) || holds(sorted, m.Partner) || m.Key != 0 && holds(sorted, m.Key)
 }
 
 // Spares reports whether the policy leaves a request alone although its subject matches.
@@ -51,12 +47,21 @@ func (p *Policy) Spares(f *Facts) bool { return Spared(f, p.Spare) }
 
 // Spared reports whether a Spare list names a request.
 func Spared(f *Facts, spare []Hash) bool {
-	if len(spare) > 0 && spare[0] == AssetMark {
-		if spare = spare[1:]; IsAssetPath(f.Path) {
-			return true
-		}
+	if len(spare) == 0 {
+		return false
 	}
-	return len(spare) > 0 && MarksOf(f).In(spare)
+	if spare[0] == AssetMark && (IsAssetPath(f.Path) || holds(spare, PathMark(f.Path)) || holds(spare, PathMark(SectionOf(f.Path)))) {
+		return true
+	}
+	return MarksOf(f).In(spare)
+}
+
+// PathMark names a path, or a section, in a Spare list that has the AssetMark.
+func PathMark(path string) Hash { return Hash(xxhash.Sum64String(path)) }
+
+func holds(sorted []Hash, mark Hash) bool {
+	_, found := slices.BinarySearch(sorted, mark)
+	return found
 }
 
 // FamilyOf hashes what stays of a User-Agent from one version and device to the

@@ -2,6 +2,15 @@ package table
 
 import "iter"
 
+// At is Update without the lock, for a table that only one goroutine uses. The
+// pointers last until the next change to the table; set the rank before then.
+func (t *Table[V]) At(key uint64) (value *V, rank *int64) {
+	key = max(key, 1)
+	b := &t.buckets[key&uint64(len(t.buckets)-1)]
+	slot := b.slotFor(key)
+	return &b.values[slot], &b.ranks[slot]
+}
+
 // Peek returns a copy of the key's value, and evicts nothing.
 func (t *Table[V]) Peek(key uint64) (value V, found bool) {
 	key = max(key, 1)

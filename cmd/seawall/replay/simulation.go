@@ -21,7 +21,8 @@ const (
 	// propagationMs is how long a policy takes to reach the edges.
 	propagationMs = 100
 	// maxGates bounds the edges that have route limits of their own; further nodes share a gate by region.
-	maxGates      = 256
+	maxGates = 256
+	// Past maxClearances they all lapse, and their clients solve again.
 	maxClearances = 1 << 20
 )
 
@@ -44,7 +45,7 @@ type simulation struct {
 	commits         []commit // in order of time
 	tickMs, heardMs int64
 	purgeMs         int64
-	clearances      *table.Table[struct{}] // nil until someone solves
+	clearances      map[uint64]bool
 	decisions       []decision
 	decisionOf      map[policy.ID]int
 	entries         int64
@@ -95,9 +96,9 @@ func (s *simulation) judge(e *accesslog.Entry) (record.Verdict, policy.ID) {
 	s.noteFacts(e.Has)
 	s.advance(e.Time)
 	request := gate.Request{Facts: e.Facts, Method: e.Method}
-	if s.clearances != nil {
-		if _, cleared := s.clearances.Peek(clearanceOf(&e.Facts)); cleared {
-			request.Clearance = clearanceOf(&e.Facts)
+	if len(s.clearances) > 0 {
+		if clearance := clearanceOf(&e.Facts); s.clearances[clearance] {
+			request.Clearance = clearance
 		}
 	}
 	decided := s.gate(e).Decide(&request, time.UnixMilli(e.Time))
@@ -144,11 +145,11 @@ func (s *simulation) report(r *record.Record) {
 
 // solve gives a challenged client its clearance, and serves its request again.
 func (s *simulation) solve(r *record.Record) {
-	if s.clearances == nil {
-		s.clearances = table.New[struct{}](maxClearances)
+	if s.clearances == nil || len(s.clearances) == maxClearances {
+		s.clearances = map[uint64]bool{}
 	}
 	r.Clearance = clearanceOf(&r.Facts)
-	s.clearances.Update(r.Clearance, func(*struct{}) int64 { return r.Time })
+	s.clearances[r.Clearance] = true
 	r.ID, r.ForeignID, r.Weight, r.Time = 0, 0, 1, r.Time+s.solveMs
 	r.Verdict, r.Judged = record.Pass, record.Pass
 	solved := s.records.push(r.Time, r)
