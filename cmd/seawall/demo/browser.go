@@ -26,13 +26,19 @@ type browser struct {
 	token              string // of the last challenge
 }
 
+// An answer is a response that has been read and closed.
+type answer struct {
+	*http.Response
+	body []byte
+}
+
 // get returns a page's verdict. An answer that is neither the origin's nor a refusal is an error.
 func (c *browser) get(ctx context.Context, edge, target string) (record.Verdict, error) {
-	reply, body, err := c.send(ctx, http.MethodGet, edge, target, "Accept", "text/html")
+	reply, err := c.send(ctx, http.MethodGet, edge, target, "Accept", "text/html")
 	if err != nil {
 		return 0, err
 	}
-	if token := tokenInPage.FindSubmatch(body); token != nil {
+	if token := tokenInPage.FindSubmatch(reply.body); token != nil {
 		c.token = string(token[1])
 	}
 	if reply.StatusCode == http.StatusOK {
@@ -52,21 +58,22 @@ func (c *browser) solve(ctx context.Context, edge string) error {
 	if err != nil {
 		return err
 	}
-	reply, _, err := c.send(ctx, http.MethodPost, edge, challenge.SolvePath, challenge.SolutionHeader, solution)
+	reply, err := c.send(ctx, http.MethodPost, edge, challenge.SolvePath, challenge.SolutionHeader, solution)
 	if err != nil {
 		return err
 	}
-	for _, cookie := range reply.Cookies() {
-		c.cookie = cookie.Name + "=" + cookie.Value
-		return nil
+	cookies := reply.Cookies()
+	if len(cookies) == 0 {
+		return errors.New("a solved challenge earned no clearance: " + reply.Status)
 	}
-	return errors.New("a solved challenge earned no clearance: " + reply.Status)
+	c.cookie = cookies[0].Name + "=" + cookies[0].Value
+	return nil
 }
 
-func (c *browser) send(ctx context.Context, method, edge, target, header, value string) (*http.Response, []byte, error) {
+func (c *browser) send(ctx context.Context, method, edge, target, header, value string) (answer, error) {
 	request, err := http.NewRequestWithContext(ctx, method, "http://"+edge+target, nil)
 	if err != nil {
-		return nil, nil, err
+		return answer{}, err
 	}
 	request.Header.Set(header, value)
 	request.Header.Set("X-Forwarded-For", c.address)
@@ -76,9 +83,9 @@ func (c *browser) send(ctx context.Context, method, edge, target, header, value 
 	}
 	reply, err := c.transport.RoundTrip(request)
 	if err != nil {
-		return nil, nil, fmt.Errorf("ask the edge at %s: %w", edge, err)
+		return answer{}, fmt.Errorf("ask the edge at %s: %w", edge, err)
 	}
 	defer reply.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxReply))
-	return reply, body, err
+	return answer{reply, body}, err
 }

@@ -58,7 +58,7 @@ func (n *narrator) heading(text string) { n.line("\n%s", n.paint(bold, text)) }
 // wrapped writes text after a margin that takes that many columns.
 func (n *narrator) wrapped(margin string, columns int, text string) {
 	var line string
-	for _, word := range strings.Fields(text) {
+	for word := range strings.FieldsSeq(text) {
 		if line != "" && columns+utf8.RuneCountInString(line+" "+word) > width {
 			n.line("%s%s", margin, line)
 			line = ""
