@@ -1,5 +1,42 @@
 RELEASE ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo development)
+export PATH := $(CURDIR)/.tools:$(PATH)
 
-.PHONY: build
+.PHONY: build demo test race faults lint generate check-generated clean
+
+## build: write bin/seawall. Needs only Go.
 build:
 	CGO_ENABLED=0 go build -ldflags "-X github.com/seawall-project/seawall/pkg/release.Name=$(RELEASE)" -o bin/seawall ./cmd/seawall
+
+## demo: stop a spread flood on a local cluster. Needs only Go, and no root.
+demo: build
+	bin/seawall demo
+
+## test: install what the tests need, and run them. One package at a time, since many start clusters.
+test:
+	scripts/setup packages
+	go test -p 1 -timeout 30m ./...
+
+## race: the same under the race detector, the black-box tests' binary included.
+race:
+	go build -race -o bin/seawall-race ./cmd/seawall
+	SEAWALL=$(CURDIR)/bin/seawall-race go test -race -short -p 1 -timeout 40m ./...
+
+lint:
+	scripts/setup tools
+	go vet ./...
+	GOOS=darwin go vet ./cmd/seawall
+	golangci-lint run
+	buf lint
+	buf format --diff --exit-code
+
+## generate: rebuild the protobuf code and the XDP object.
+generate:
+	scripts/setup packages tools
+	buf generate
+	go generate ./...
+
+check-generated:
+	scripts/check-generated
+
+clean:
+	rm -rf bin .tools

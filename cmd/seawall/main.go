@@ -17,6 +17,7 @@ import (
 	"github.com/seawall-project/seawall/cmd/seawall/dev"
 	"github.com/seawall-project/seawall/cmd/seawall/fingerprint"
 	"github.com/seawall-project/seawall/cmd/seawall/node"
+	"github.com/seawall-project/seawall/cmd/seawall/operate"
 	"github.com/seawall-project/seawall/cmd/seawall/replay"
 	"github.com/seawall-project/seawall/cmd/seawall/xdp"
 	"github.com/seawall-project/seawall/pkg/release"
@@ -35,6 +36,20 @@ type commands struct {
 	Edge    node.Edge      `cmd:"" group:"Serve" help:"Run an edge."`
 	Restore node.Restore   `cmd:"" group:"Serve" help:"Make a stopped center the first of a cluster rebuilt from a backup."`
 	Recover node.Recover   `cmd:"" group:"Serve" help:"Make a stopped center the only one, after a quorum is lost for good."`
+
+	Status   operate.Status   `cmd:"" group:"Operate" help:"Show the cluster, or one edge."`
+	Policies operate.Policies `cmd:"" group:"Operate" help:"List the policies in force, and their evidence."`
+	Block    operate.Block    `cmd:"" group:"Operate" help:"Block an address or a range."`
+	Unblock  operate.Unblock  `cmd:"" group:"Operate" help:"Lift the blocks and the detector's decisions on an address or a range."`
+	Allow    operate.Allow    `cmd:"" group:"Operate" help:"Let an address or a range past every policy."`
+	Lift     operate.Lift     `cmd:"" group:"Operate" help:"End one policy."`
+	Bypass   operate.Bypass   `cmd:"" group:"Operate" help:"The off switch: judge and count everything, and enforce nothing."`
+	Rules    operate.Rules    `cmd:"" group:"Operate" help:"Check, apply and roll back the rules."`
+
+	Nodes      operate.Nodes      `cmd:"" group:"Keep the cluster" help:"List, remove and revoke nodes, and hand over the leadership."`
+	JoinTokens operate.JoinTokens `cmd:"" group:"Keep the cluster" help:"Make the tokens with which nodes join."`
+	Keys       operate.Keys       `cmd:"" group:"Keep the cluster" help:"Rotate the keys that sign clearances."`
+	Backup     operate.Backup     `cmd:"" group:"Keep the cluster" help:"Save the cluster's whole state to a file."`
 
 	XDP         xdp.Command         `cmd:"" group:"Tools" name:"xdp" help:"Inspect or remove the packet filter, with or without an edge running."`
 	Fingerprint fingerprint.Command `cmd:"" group:"Tools" help:"Print the JA4 and JA3 of a TLS ClientHello."`

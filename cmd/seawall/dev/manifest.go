@@ -3,8 +3,12 @@ package dev
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/seawall-project/seawall/cmd/seawall/client"
 	"github.com/seawall-project/seawall/pkg/disk"
@@ -70,3 +74,21 @@ func ReadManifest(dir string) (*Manifest, error) {
 }
 
 func removeManifest(dir string) { _ = os.Remove(filepath.Join(dir, ManifestFile)) }
+
+// LiveCenter returns the API of the first center that is listening.
+func (m *Manifest) LiveCenter() string {
+	for _, c := range m.Centers {
+		if conn, err := net.DialTimeout("tcp", strings.TrimPrefix(c.API, "http://"), time.Second); err == nil {
+			_ = conn.Close()
+			return c.API
+		}
+	}
+	return m.Centers[0].API
+}
+
+// Serves reports whether a URL is one of the cluster's APIs, to which its token may be sent.
+func (m *Manifest) Serves(url string) bool {
+	url = strings.Replace(strings.TrimRight(url, "/"), "//localhost:", "//127.0.0.1:", 1)
+	return slices.ContainsFunc(m.Centers, func(c Center) bool { return c.API == url }) ||
+		slices.ContainsFunc(m.Edges, func(e Edge) bool { return e.Admin == url })
+}

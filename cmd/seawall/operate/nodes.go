@@ -1,0 +1,125 @@
+package operate
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+
+	"github.com/seawall-project/seawall/center/members"
+)
+
+// Nodes is `seawall nodes`.
+type Nodes struct {
+	List     listNodes  `cmd:"" default:"withargs" help:"List the centers and edges."`
+	Remove   removeNode `cmd:"" help:"Remove a node that is gone. With a join token, it may join again."`
+	Revoke   revokeNode `cmd:"" help:"Cut a node off at once, and refuse its key from then on."`
+	HandOver handOver   `cmd:"" help:"Pass the leadership to another center."`
+}
+
+type listNodes struct{ Target }
+
+func (c *listNodes) Run(ctx context.Context) error {
+	var list members.Nodes
+	if err := c.get(ctx, "/v1/nodes", &list); err != nil {
+		return err
+	}
+	return c.show(list, func() { printNodes(list.Nodes) })
+}
+
+type oneNode struct {
+	Name string `arg:"" help:"The node's name."`
+	Target
+}
+
+func (c *oneNode) putOut(ctx context.Context, method, suffix, done string) error {
+	if err := c.call(ctx, method, "/v1/nodes/"+url.PathEscape(c.Name)+suffix, nil, nil); err != nil {
+		return err
+	}
+	return c.show(map[string]string{done: c.Name}, func() { fmt.Println(done, c.Name) })
+}
+
+type removeNode struct{ oneNode }
+
+func (c *removeNode) Run(ctx context.Context) error {
+	return c.putOut(ctx, http.MethodDelete, "", "removed")
+}
+
+type revokeNode struct{ oneNode }
+
+func (c *revokeNode) Run(ctx context.Context) error {
+	return c.putOut(ctx, http.MethodPost, "/revoke", "revoked")
+}
+
+type handOver struct {
+	Name string `arg:"" optional:"" help:"A voting center; by default, the one that is furthest along."`
+	Target
+}
+
+func (c *handOver) Run(ctx context.Context) error {
+	var leader members.HandOver
+	if err := c.call(ctx, http.MethodPost, "/v1/leader", members.HandOver{Name: c.Name}, &leader); err != nil {
+		return err
+	}
+	return c.show(leader, func() { fmt.Println(leader.Name, "leads") })
+}
+
+// JoinTokens is `seawall join-tokens`.
+type JoinTokens struct {
+	List   listTokens  `cmd:"" default:"withargs" help:"List the tokens that have not expired."`
+	Create createToken `cmd:"" help:"Print a token with which a center or an edge joins."`
+	Revoke revokeToken `cmd:"" help:"End a token. Nodes that joined with it stay."`
+}
+
+type createToken struct {
+	Role     string `arg:"" enum:"center,edge" help:"center or edge."`
+	For      string `default:"1h" placeholder:"TIME" help:"How long it can be used. A reusable one may be never."`
+	Reusable bool   `help:"For autoscaled edges: any number may join, and each is removed once it has been gone for a while."`
+	Target
+}
+
+func (c *createToken) Run(ctx context.Context) error {
+	var made members.JoinToken
+	if err := c.call(ctx, http.MethodPost, "/v1/join-tokens", members.NewJoinToken{Role: c.Role, TTL: c.For, Reusable: c.Reusable}, &made); err != nil {
+		return err
+	}
+	return c.show(made, func() {
+		fmt.Fprintf(os.Stderr, "Token %s expires %s, and is shown only now.\n", made.ID, expiry(made.Expires))
+		fmt.Println(made.Token)
+	})
+}
+
+type listTokens struct{ Target }
+
+func (c *listTokens) Run(ctx context.Context) error {
+	var list members.JoinTokens
+	if err := c.get(ctx, "/v1/join-tokens", &list); err != nil {
+		return err
+	}
+	return c.show(list, func() {
+		rows := [][]string{{"ID", "ROLE", "EXPIRES", "AUTHOR", "USE"}}
+		for _, token := range list.Tokens {
+			use := "unused"
+			if token.Reusable {
+				use = "reusable"
+			} else if token.UsedBy != "" {
+				use = "used by " + token.UsedBy
+			}
+			rows = append(rows, []string{token.ID, token.Role, expiry(token.Expires), token.Author, use})
+		}
+		printTable(rows)
+	})
+}
+
+type revokeToken struct {
+	ID string `arg:"" name:"id" help:"The token's id, from the list."`
+	Target
+}
+
+func (c *revokeToken) Run(ctx context.Context) error {
+	if err := c.call(ctx, http.MethodDelete, "/v1/join-tokens/"+url.PathEscape(c.ID), nil, nil); err != nil {
+		return err
+	}
+	return c.show(map[string]string{"revoked": c.ID}, func() { fmt.Println("revoked token", c.ID) })
+}

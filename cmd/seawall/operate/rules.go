@@ -1,0 +1,92 @@
+package operate
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/seawall-project/seawall/center/settings"
+	"github.com/seawall-project/seawall/pkg/rules"
+)
+
+// Rules is `seawall rules`.
+type Rules struct {
+	Check    checkRules   `cmd:"" help:"Validate a rules file, with no cluster."`
+	Apply    applyRules   `cmd:"" help:"Validate a rules file, and make it the fleet's."`
+	Show     showRules    `cmd:"" help:"Print the fleet's rules."`
+	History  rulesHistory `cmd:"" help:"List the versions that are kept."`
+	Rollback rollBack     `cmd:"" help:"Make an earlier version current again."`
+}
+
+type applyRules struct {
+	File string `arg:"" help:"The rules, in YAML."`
+	Note string `placeholder:"TEXT" help:"What changed, for the history."`
+	Target
+}
+
+func (c *applyRules) Run(ctx context.Context) error {
+	_, source, err := rules.Load(c.File)
+	if err != nil {
+		return err
+	}
+	return c.changeRules(ctx, http.MethodPut, "/v1/rules", settings.NewRules{Source: new(string(source)), Note: c.Note})
+}
+
+type rollBack struct {
+	Version uint64 `arg:"" optional:"" help:"The version; by default, the one before the current."`
+	Target
+}
+
+func (c *rollBack) Run(ctx context.Context) error {
+	return c.changeRules(ctx, http.MethodPost, "/v1/rules/rollback", settings.Rollback{Version: c.Version})
+}
+
+func (t *Target) changeRules(ctx context.Context, method, path string, body any) error {
+	var applied settings.AppliedRules
+	if err := t.call(ctx, method, path, body, &applied); err != nil {
+		return err
+	}
+	return t.show(applied, func() {
+		if applied.Changed {
+			fmt.Printf("The rules are at version %d.\n", applied.Version)
+		} else {
+			fmt.Printf("Nothing changed: version %d has that text.\n", applied.Version)
+		}
+	})
+}
+
+type showRules struct {
+	Version uint64 `arg:"" optional:"" help:"The version; by default, the current one."`
+	Target
+}
+
+func (c *showRules) Run(ctx context.Context) error {
+	path := "/v1/rules"
+	if c.Version != 0 {
+		path += fmt.Sprint("?version=", c.Version)
+	}
+	shown := settings.Rules{Source: new("")}
+	if err := c.get(ctx, path, &shown); err != nil {
+		return err
+	}
+	return c.show(shown, func() { fmt.Print(*shown.Source) })
+}
+
+type rulesHistory struct{ Target }
+
+func (c *rulesHistory) Run(ctx context.Context) error {
+	var history struct {
+		Versions []settings.Rules `json:"versions"`
+	}
+	if err := c.get(ctx, "/v1/rules/versions", &history); err != nil {
+		return err
+	}
+	return c.show(history, func() {
+		rows := [][]string{{"VERSION", "APPLIED", "AUTHOR", "NOTE"}}
+		for _, version := range history.Versions {
+			rows = append(rows, []string{fmt.Sprint(version.Version), version.Applied.Format(time.RFC3339), version.Author, version.Note})
+		}
+		printTable(rows)
+	})
+}

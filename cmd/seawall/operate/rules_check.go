@@ -1,0 +1,25 @@
+package operate
+
+import (
+	"fmt"
+
+	"github.com/seawall-project/seawall/cmd/seawall/cli"
+	"github.com/seawall-project/seawall/pkg/rules"
+)
+
+type checkRules struct {
+	File string `arg:"" help:"The rules, in YAML."`
+	JSON bool   `help:"Print JSON."`
+}
+
+func (c *checkRules) Run() error {
+	checked, _, err := rules.Load(c.File)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return cli.PrintJSON(map[string]any{"valid": true, "routes": len(checked.Routes)})
+	}
+	fmt.Printf("%s is valid: %d routes, detection in %s mode.\n", c.File, len(checked.Routes), checked.Detect.Mode)
+	return nil
+}

@@ -1,0 +1,136 @@
+// Package operate holds the operator's commands. They use only the HTTP APIs.
+package operate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/seawall-project/seawall/cmd/seawall/cli"
+	"github.com/seawall-project/seawall/cmd/seawall/client"
+	"github.com/seawall-project/seawall/cmd/seawall/dev"
+	"github.com/seawall-project/seawall/pkg/httpapi"
+	pb "github.com/seawall-project/seawall/proto"
+)
+
+// Target is the flags that say which center a command calls. The token is never a flag, which others could read.
+type Target struct {
+	API  string `env:"SEAWALL_API" placeholder:"URL" group:"Connection" help:"A center's API. The token comes from SEAWALL_TOKEN."`
+	CA   string `env:"SEAWALL_CA" name:"ca" placeholder:"FILE" group:"Connection" help:"The cluster's ca.pem, for HTTPS."`
+	Dir  string `env:"SEAWALL_DIR" default:"seawall-state" placeholder:"DIR" group:"Connection" help:"The state of a local run or dev, which gives the API and the token."`
+	JSON bool   `help:"Print JSON."`
+
+	admin  string
+	client *client.Client
+}
+
+// EitherTarget is for the commands that also work on one edge with no center.
+type EitherTarget struct {
+	Target
+	Admin string `placeholder:"URL" group:"Connection" help:"Act on one edge through its admin API, such as http://127.0.0.1:22100, with no center."`
+}
+
+// AfterApply is called by kong once the flags are read.
+func (t *EitherTarget) AfterApply() error {
+	t.admin = t.Admin
+	return nil
+}
+
+func (t *Target) connect() (*client.Client, error) {
+	if t.client != nil {
+		return t.client, nil
+	}
+	address, token := cmp.Or(t.admin, t.API), strings.TrimSpace(os.Getenv("SEAWALL_TOKEN"))
+	if address == "" || token == "" {
+		local, err := dev.ReadManifest(t.Dir)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, cli.Invalid(fmt.Errorf("set SEAWALL_API and SEAWALL_TOKEN, or give --dir the state of a running `seawall run` or `seawall dev`: there is none in %s", t.Dir))
+		} else if err != nil {
+			return nil, err
+		}
+		if address = cmp.Or(address, local.LiveCenter()); token == "" && !local.Serves(address) {
+			return nil, cli.Invalid(fmt.Errorf("set SEAWALL_TOKEN: %s is not of the cluster in %s", address, t.Dir))
+		}
+		token = cmp.Or(token, local.Token)
+	}
+	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		return nil, cli.Invalid(fmt.Errorf("%q is not an API's address: write one such as https://center-1.example.net:22001", address))
+	}
+	connected, role := client.New(address, token), pb.Role_ROLE_CENTER
+	if t.admin != "" {
+		role = pb.Role_ROLE_EDGE
+	}
+	if t.CA != "" {
+		if err := connected.Trust(t.CA, role); err != nil {
+			return nil, cli.Invalid(err)
+		}
+	}
+	t.client = connected
+	return connected, nil
+}
+
+func (t *Target) call(ctx context.Context, method, path string, body, reply any) error {
+	api, err := t.connect()
+	if err != nil {
+		return err
+	}
+	err = api.Call(ctx, method, path, body, reply)
+	if refusal := new(httpapi.Error); errors.As(err, &refusal) {
+		switch refusal.Status {
+		case http.StatusBadRequest:
+			return cli.Invalid(err)
+		case http.StatusUnauthorized:
+			return fmt.Errorf("%s refuses the token: set SEAWALL_TOKEN to an operator's token of that cluster", api.URL)
+		}
+	}
+	return err
+}
+
+func (t *Target) get(ctx context.Context, path string, reply any) error {
+	return t.call(ctx, http.MethodGet, path, nil, reply)
+}
+
+// show prints a result as JSON if that was asked for, and otherwise for a person.
+func (t *Target) show(result any, forPerson func()) error {
+	if t.JSON {
+		return cli.PrintJSON(result)
+	}
+	forPerson()
+	return nil
+}
+
+func printTable(rows [][]string) {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = printable(row[i])
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	_ = table.Flush()
+}
+
+// printable keeps a visitor's text from steering the terminal.
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+func expiry(at time.Time) string {
+	if at.IsZero() {
+		return "never"
+	}
+	return "in " + max(0, time.Until(at)).Round(time.Second).String()
+}
