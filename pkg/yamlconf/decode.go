@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	maxNodes    = 500_000 // stops aliases that expand without end
+	maxNodes    = 400_000 // stops aliases that expand without end
 	maxProblems = 100
 )
 
@@ -180,6 +180,7 @@ func (d *decoder) pairs(node ast.Node, key string, merges int, visit func(name s
 		}
 		name, line := it.Key().GetToken().Value, lineOf(it.Key())
 		if first, ok := seen[name]; ok {
+			delete(d.failed, child(key, name))
 			d.fail(line, child(key, name), "is already set on line %d: keep one of the two", first)
 			continue
 		}
@@ -190,10 +191,10 @@ func (d *decoder) pairs(node ast.Node, key string, merges int, visit func(name s
 
 func suggest(name string, fields []field) string {
 	names := make([]string, len(fields))
-	nearest, distance := "", 1+max(1, len(name)/3)
+	nearest, distance := "", 1+max(2, len(name)/3)
 	for i, f := range fields {
 		names[i] = f.name
-		if d := levenshtein.ComputeDistance(strings.ToLower(name), f.name); d < distance {
+		if d := levenshtein.ComputeDistance(strings.ToLower(name), f.name); d < distance && d < len(name) {
 			nearest, distance = f.name, d
 		}
 	}

@@ -9,6 +9,7 @@
 package yamlconf
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ import (
 // MaxBytes bounds a document.
 const MaxBytes = 1 << 20
 
-// maxNesting bounds brackets, on which the parser recurses.
+// maxNesting bounds lists and sections within each other, on which the parser recurses.
 const maxNesting = 64
 
 // Problem is one thing wrong with a document.
@@ -137,7 +138,7 @@ func (d *decoder) document(name string, source []byte, into any) error {
 // parse returns the body of the file's only document, which is nil for an empty one.
 func parse(name string, source []byte) (ast.Node, error) {
 	if line := tooDeep(source); line > 0 {
-		return nil, oneProblem(name, line, "brackets are nested deeper than the limit of %d", maxNesting)
+		return nil, oneProblem(name, line, "values are nested deeper than the limit of %d", maxNesting)
 	}
 	file, err := parser.ParseBytes(source, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
@@ -161,18 +162,23 @@ func parse(name string, source []byte) (ast.Node, error) {
 	return body, nil
 }
 
-func tooDeep(source []byte) (line int) {
-	depth, line := 0, 1
-	for _, c := range source {
-		switch c {
-		case '\n':
-			line++
-		case '[', '{':
-			if depth++; depth > maxNesting {
-				return line
+// tooDeep returns the line on which brackets, or dashes in a row, pass maxNesting.
+func tooDeep(source []byte) int {
+	brackets := 0
+	for number, line := range bytes.Split(source, []byte("\n")) {
+		lead := line[:len(line)-len(bytes.TrimLeft(line, "-? "))]
+		deepest := bytes.Count(lead, []byte("- ")) + bytes.Count(lead, []byte("? "))
+		for _, c := range line {
+			switch c {
+			case '[', '{':
+				brackets++
+				deepest = max(deepest, brackets)
+			case ']', '}':
+				brackets = max(0, brackets-1)
 			}
-		case ']', '}':
-			depth = max(0, depth-1)
+		}
+		if deepest > maxNesting {
+			return number + 1
 		}
 	}
 	return 0

@@ -10,9 +10,11 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/seawall-project/seawall/center"
@@ -26,8 +28,6 @@ import (
 // startTimeout is how long a local cluster may take to become ready.
 const startTimeout = 60 * time.Second
 
-var handedOut sync.Map
-
 // FreeAddress returns a loopback address that is free for both TCP and UDP. It is
 // below the range that the kernel gives to outgoing connections, so that it is
 // still free when a stopped node starts again.
@@ -35,13 +35,30 @@ func FreeAddress() (string, error) {
 	var err error
 	for range 200 {
 		address := fmt.Sprintf("127.0.0.1:%d", 10_000+rand.N(22_000))
-		if _, taken := handedOut.LoadOrStore(address, true); !taken {
-			if err = tryAddress(address); err == nil {
-				return address, nil
-			}
+		if err = reserve(address); err != nil {
+			continue
+		}
+		if err = tryAddress(address); err == nil {
+			return address, nil
 		}
 	}
 	return "", fmt.Errorf("found no free port on loopback: %w", err)
+}
+
+var reserved sync.Map // of net.Listener, by address
+
+// reserve keeps this process and, on Linux, every other seawall from choosing an address that no child has bound yet.
+func reserve(address string) (err error) {
+	var claim net.Listener
+	if runtime.GOOS == "linux" {
+		if claim, err = net.Listen("unix", "@seawall/"+address); err != nil {
+			return err
+		}
+	}
+	if _, taken := reserved.LoadOrStore(address, claim); taken {
+		return syscall.EADDRINUSE
+	}
+	return nil
 }
 
 func tryAddress(address string) error {

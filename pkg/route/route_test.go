@@ -1,0 +1,97 @@
+package route
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestNormalise(t *testing.T) {
+	for want, spellings := range map[string][]string{
+		"/search": {
+			"/search", "/search?q=/../x", "//search", "/x/../search", "/%73earch", "/./search", "/../search", "/x/%2e%2e/search",
+			"/x%2f..%2fsearch", `/x\..\search`, "/search;jsessionid=1", "/x/..;/search", "http://example.com/search", "/search#top", "search",
+		},
+		"/":            {"/", "", "/..", "http://example.com", "http://example.com?a=/b", "/;a"},
+		"/a/":          {"/a/", "/a//"},
+		"/.well-known": {"/.well-known"},
+		"/caf%C3%A9":   {"/café", "/caf%c3%a9"},
+		"/100%25":      {"/100%", "/100%25"},
+		"/%252e":       {"/%252e"},
+		"/a%00%3F%3B":  {"/a%00%3f%3b"},
+		"*":            {"*"},
+	} {
+		for _, spelling := range spellings {
+			if got := Normalise(spelling); got != want {
+				t.Errorf("%q became %q, want %q", spelling, got, want)
+			}
+		}
+	}
+	if n := testing.AllocsPerRun(10, func() { Normalise("/a/b.css?v=1") }); n != 0 {
+		t.Errorf("a normal path costs %v allocations", n)
+	}
+}
+
+func FuzzNormalise(f *testing.F) {
+	f.Add("/a/%2e%2e;x/\\b?c")
+	f.Fuzz(func(t *testing.T, target string) {
+		once := Normalise(target)
+		odd := strings.ContainsFunc(once, func(r rune) bool { return r <= ' ' || r > '~' })
+		if twice := Normalise(once); twice != once || odd || strings.Contains(once, "//") || strings.Contains(once+"/", "/../") {
+			t.Errorf("%q became %q, and then %q", target, once, twice)
+		}
+	})
+}
+
+func TestHosts(t *testing.T) {
+	for host, want := range map[string]string{"Shop.Example.COM.:443": "shop.example.com", "[::1]:80": "[::1]", "[::1]": "[::1]"} {
+		if got := NormaliseHost(host); got != want {
+			t.Errorf("%q became %q, want %q", host, got, want)
+		}
+	}
+	if !MatchHost("*.example.com", "a.b.example.com") || MatchHost("*.example.com", "example.com") || MatchHost("*.example.com", "badexample.com") {
+		t.Error("a wildcard must match exactly the hosts below it")
+	}
+}
+
+func TestTreeAgreesWithTryingEachPattern(t *testing.T) {
+	path := func(segments ...string) *rapid.Generator[string] {
+		return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(segments), 0, 3), func(s []string) string { return strings.Join(s, "") })
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		var tree Tree
+		var naive []*regexp.Regexp
+		for i := range rapid.IntRange(0, 8).Draw(t, "patterns") {
+			text := path("/a", "/b", "/{x}").Draw(t, "pattern") + rapid.SampledFrom([]string{"/", "/{*rest}"}).Draw(t, "end")
+			var pattern Pattern
+			if err := pattern.UnmarshalText([]byte(text)); err != nil {
+				t.Fatal(err)
+			}
+			tree.Add(pattern, i)
+			naive = append(naive, regexp.MustCompile("^"+strings.NewReplacer("{x}", "[^/]+", "{*rest}", ".*").Replace(text)+"$"))
+		}
+		asked, refused := path("/a", "/b", "/c").Draw(t, "path")+"/", rapid.IntRange(0, 8).Draw(t, "refused")
+		want := slices.IndexFunc(naive, func(re *regexp.Regexp) bool {
+			return re.MatchString(asked) && (refused >= len(naive) || re != naive[refused])
+		})
+		for _, spelling := range []string{asked, Normalise(strings.TrimSuffix(asked, "/"))} {
+			if got := tree.First(spelling, func(i int) bool { return i != refused }); got != want {
+				t.Fatalf("%s matched %d, want %d", spelling, got, want)
+			}
+		}
+	})
+}
+
+func TestBadPatternsSayHowToMendThem(t *testing.T) {
+	for text, want := range map[string]string{
+		"api": "start it with a slash", "/api/*": "{*rest}", "/{*a}/b": "must come last", "/a{b}": "not a segment", "/s?q=1": "query",
+		strings.Repeat("/a", 33): "more than 32",
+	} {
+		if err := new(Pattern).UnmarshalText([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", text, err, want)
+		}
+	}
+}
