@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -132,7 +133,7 @@ func (m *memory) moveTo(now placement) {
 	}
 	if err != nil {
 		m.log.Warn("cannot check for bans that this edge left in the kernel under its earlier settings; any that are there go on dropping",
-			"fix", fmt.Sprintf("seawall xdp unload --pin-base %s, as root", last.PinBase), "error", err)
+			"fix", fmt.Sprintf("seawall xdp unload --pin-base %s, as root", cmp.Or(last.PinBase, bpf.DefaultPinBase)), "error", err)
 	}
 	m.change(func(r *remembered) { r.Placement = now })
 }

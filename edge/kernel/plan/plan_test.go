@@ -58,12 +58,13 @@ func (m *model) covers(addr netip.Addr, guardedPort bool, at time.Time) bool {
 	if m.hashClients && live(m.entries[policy.ClientOf(addr)]) {
 		return true
 	}
-	for bits := addr.BitLen(); bits >= 0; bits-- {
-		if entry, found := m.entries[netip.PrefixFrom(addr, bits).Masked()]; found && (!m.hashClients || !bpf.IsClient(entry.Range)) {
-			return live(entry) // a trie stops at its longest match
+	var longest bpf.Entry // a trie finds no other
+	for prefix, entry := range m.entries {
+		if prefix.Contains(addr) && prefix.Bits() > longest.Range.Bits() && (!m.hashClients || !bpf.IsClient(prefix)) {
+			longest = entry
 		}
 	}
-	return false
+	return live(longest)
 }
 
 func isBlock(p *policy.Policy) bool { return p.Action == policy.Block && p.Subject.IsBareAddress() }
@@ -103,9 +104,9 @@ func (w *world) change(put []policy.Policy, remove ...policy.ID) error {
 }
 
 // naive says what the policies themselves want for a packet, and whether any allow could match a request in it.
-func (w *world) naive(addr netip.Addr, guardedPort bool, at time.Time) (blocked, spared bool) {
+func (w *world) naive(policies []policy.Policy, addr netip.Addr, guardedPort bool, at time.Time) (blocked, spared bool) {
 	spared = w.in.Protected.Contains(addr)
-	for p := range w.in.Policies.All() {
+	for _, p := range policies {
 		if p.LiveAt(at) && (!p.Subject.IP.IsValid() || p.Subject.IP.Contains(addr)) {
 			spared = spared || p.Action == policy.Allow
 			blocked = blocked || isBlock(&p) && (guardedPort || p.Source == policy.EdgeList)
@@ -173,11 +174,12 @@ func TestKernelAgreesWithThePolicies(t *testing.T) {
 }
 
 func (w *world) check(t *rapid.T, start time.Time) {
+	policies := slices.Collect(w.in.Policies.All())
 	exact := w.bans.Overflow() == 0 && !w.plan.HoldsBack()
 	for _, addr := range addresses {
 		for step := range 8 {
 			at, guarded := start.Add(time.Duration(step/2)*time.Hour+time.Minute), step%2 == 0
-			blocked, spared := w.naive(addr, guarded, at)
+			blocked, spared := w.naive(policies, addr, guarded, at)
 			dropped := w.blacklist.covers(addr, guarded, at) && !w.whitelist.covers(addr, guarded, at)
 			if want := blocked && !spared; dropped != want && (dropped || exact) {
 				t.Fatalf("%s (guarded port: %v) at %s: dropped is %v\nblacklist %v\nwhitelist %v", addr, guarded, at.Sub(start), dropped, w.blacklist.entries, w.whitelist.entries)
