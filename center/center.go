@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/seawall-project/seawall/center/api"
+	"github.com/seawall-project/seawall/center/attacks"
 	"github.com/seawall-project/seawall/center/control"
 	"github.com/seawall-project/seawall/center/detection"
 	"github.com/seawall-project/seawall/center/fleet"
@@ -134,6 +135,7 @@ func (c *Center) wire(ctx context.Context) {
 	c.api.HandleLocal("GET /v1/status", c.serveStatus)
 	c.api.Handle("GET /v1/backup", c.serveBackup)
 	policies.Mount(c.api, c.store, c.judge.Lift)
+	attacks.Mount(c.api, c.store, c.judge)
 	settings.Mount(c.api, c.store)
 	roster.Mount(c.api, edges.Status)
 	edges.Mount(c.api)

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -43,11 +44,9 @@ func (l *Ladder) Check(c *yamlconf.Checker) {
 	c.Require(l.QuotaRate > 0, "quota_rate", "must be the requests a second to admit, above 0")
 	c.Require(l.RationRate > 0, "ration_rate", "must be the requests a second to admit, above 0")
 	c.Require(l.ClimbAfter >= time.Second, "climb_after", "must be 1s or more")
-	for key, span := range map[string]time.Duration{
-		"challenge_for": l.ChallengeFor, "quota_for": l.QuotaFor, "block_for": l.BlockFor,
-		"remember_for": l.RememberFor, "pardon_for": l.PardonFor,
-	} {
-		c.Require(span >= 5*time.Second && span <= 90*24*time.Hour, key, "must be from 5s to 90d")
+	spans := []time.Duration{l.ChallengeFor, l.QuotaFor, l.BlockFor, l.RememberFor, l.PardonFor}
+	for i, key := range []string{"challenge_for", "quota_for", "block_for", "remember_for", "pardon_for"} {
+		c.Require(spans[i] >= 5*time.Second && spans[i] <= 90*24*time.Hour, key, "must be from 5s to 90d")
 	}
 }
 
@@ -99,13 +98,15 @@ func (s *Shared) Defaults() { s.Scale = 10 }
 func (s *Shared) Check(c *yamlconf.Checker) { checkScale(c, s.Scale) }
 
 func checkScale(c *yamlconf.Checker, scale float64) {
-	c.Require(scale >= 1 && scale <= MaxScale, "scale", "multiplies the thresholds: use 1 to %d", MaxScale)
+	c.Require(scale >= 1 && scale <= maxScale, "scale", "%s", scaleProblem)
 }
 
 // Bounds on an event, so that a slip of the hand cannot blind the detector for good.
 const (
-	MaxScale       = 1000
-	MaxEventLength = 31 * 24 * time.Hour
+	maxScale       = 1000
+	scaleProblem   = "multiplies the thresholds: use 1 to 1000"
+	maxEventName   = 100
+	maxEventLength = 31 * 24 * time.Hour
 )
 
 // Event is a time of expected crowds. It scales the thresholds and pauses learning.
@@ -121,10 +122,22 @@ func (e *Event) Defaults() { e.Scale = 5 }
 
 // Check validates the event.
 func (e *Event) Check(c *yamlconf.Checker) {
-	checkScale(c, e.Scale)
-	c.Require(e.Name != "", "name", "is missing: say what the event is")
-	c.Require(e.Until.After(e.From) && e.Until.Sub(e.From) <= MaxEventLength, "until",
-		"must come after from, by 31 days at most: write both like 2030-11-29T08:00:00Z")
+	key, problem := e.Problem()
+	c.Require(problem == "", key, "%s", problem)
+}
+
+// Problem returns the first key that is wrong and how to mend it, or nothing.
+func (e *Event) Problem() (key, problem string) {
+	switch {
+	case e.Name == "" || len(e.Name) > maxEventName:
+		return "name", fmt.Sprintf("must say what the event is, in 1 to %d bytes", maxEventName)
+	case e.Scale < 1 || e.Scale > maxScale:
+		return "scale", scaleProblem
+	case !e.Until.After(e.From) || e.Until.Sub(e.From) > maxEventLength:
+		return "until", "must come after from, by 31 days at most: write both like 2030-11-29T08:00:00Z"
+	default:
+		return "", ""
+	}
 }
 
 // During reports whether the event is on.
