@@ -24,14 +24,26 @@ func (j *Judge) mute(s *sample, t *traits, usual *latency, besidePeople bool) bo
 	}
 }
 
-// inAcquittedCrowd reports whether a request is for a page on which people were lately
-// found, so that each browser's part of one crowd is not questioned in its turn.
+// inAcquittedCrowd reports whether a request is for a page on which people were lately found,
+// or from a browser that was freed, so that each part of one crowd is not questioned in its turn.
 func (j *Judge) inAcquittedCrowd(t *traits) bool {
 	if j.clock >= j.cohorts.crowdUntil {
 		return false
 	}
-	page, _ := j.cohorts.table.Peek(t.key(byPath))
-	return j.clock < page.toleratedUntil && page.level.rate(j.clock, levelTau) < page.tolerated && !j.novel(t.key(byJA4))
+	of := byPath
+	if j.novel(t.key(byJA4)) {
+		of = byJA4
+	}
+	c, _ := j.cohorts.table.Peek(t.key(of))
+	return (of == byPath || c.freed) && j.clock < c.toleratedUntil && c.level.rate(j.clock, levelTau) < c.tolerated
+}
+
+// free withdraws a cohort's decision because nearly all of those that it challenged solved in the end.
+func (j *Judge) free(d *decision) {
+	j.tolerate(d.subject, 2*d.requests.rate(j.clock, activityTau), acquittalLasts)
+	c, _ := j.cohorts.table.At(keyOf(&d.subject))
+	c.freed, j.cohorts.crowdUntil = true, j.clock+acquittalLasts
+	j.withdraw(d)
 }
 
 // stranger reports whether a cohort names software or a place that the site had never met.

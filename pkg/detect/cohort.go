@@ -40,6 +40,7 @@ type cohort struct {
 	excess, excessAt, excessSince float64
 	// People were found at half this level, which is therefore no surge.
 	tolerated, toleratedUntil float64
+	freed                     bool // they were found by challenging all of it
 	// How busy the clients of a path or a section usually are.
 	logAppetite float64
 	appetites   int64
@@ -227,7 +228,7 @@ func (j *Judge) tolerate(subject policy.Subject, level, lasts float64) {
 
 func (j *Judge) tolerateCohort(key uint64, level, lasts float64) {
 	c, rank := j.cohorts.table.At(key)
-	c.tolerated, c.toleratedUntil, c.excess = max(level, 2*c.level.rate(j.clock, levelTau)), j.clock+lasts, 0
+	c.tolerated, c.toleratedUntil, c.excess, c.freed = max(level, 2*c.level.rate(j.clock, levelTau)), j.clock+lasts, 0, false
 	*rank = j.rank(c)
 }
 

@@ -6,7 +6,7 @@
 // with other shards' by concatenation. The one [Judge] groups the samples into
 // cohorts, learns their baselines, questions those that surge, and runs the ladder.
 //
-//	record → Shard (cost.go, client.go, signals.go, greed.go) → Report
+//	record → Shard (cost.go, client.go, inside.go, signals.go, greed.go) → Report
 //	Report → Judge (cohort.go, inquiry.go, blame.go, ration.go, ladder.go) → Effects
 package detect
 

@@ -1,8 +1,6 @@
 package detect
 
 import (
-	"slices"
-
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/seawall-project/seawall/pkg/table"
@@ -30,16 +28,21 @@ func (s *Shard) weighGreed(q *request, c *client) {
 	if int64(c.born)+veteranAge < s.strainedMs/1000 {
 		scale *= veteranScale
 	}
-	if (shared || c.crowded()) && (c.browsing() || s.sharedDevice(q)) {
-		scale *= crowdCap * s.rules.Thresholds.Client / deviceGreed
-	} else if c.browsing() {
+	dev, crowded := s.busyDevice(q, c), shared || c.crowded()
+	p := proposal{greed: true, scope: onePath, byClearance: dev.many() && q.Clearance != 0}
+	device := table.Mix(q.client, q.device)
+	switch {
+	case p.byClearance:
+		device = table.Mix(device, q.Clearance)
+	case crowded && q.JA4 == "" && q.UserAgent == "":
+		return // nothing narrower than the whole crowd could be named
+	case crowded && (c.browsing() || dev.read || dev.known):
+		scale *= crowdCap * s.rules.Thresholds.Client / deviceGreed // people there may run the same software
+	}
+	if c.browsing() {
 		scale *= browsingScale
 	}
-	if (shared || c.crowded()) && q.JA4 == "" && q.UserAgent == "" {
-		return // nothing narrower than the whole crowd could be named
-	}
-	device := table.Mix(q.client, q.device)
-	p := proposal{greed: true, scope: onePath, threshold: scale * pathGreed}
+	p.threshold = scale * pathGreed
 	if !s.countGreed(q, c, table.Mix(device, xxhash.Sum64String(q.Path)), &p) {
 		p.scope, p.threshold = oneDevice, scale*deviceGreed
 		s.countGreed(q, c, device, &p)
@@ -63,8 +66,16 @@ func (s *Shard) countGreed(q *request, c *client, key uint64, p *proposal) (gree
 	return greedy
 }
 
-// sharedDevice reports whether people at a crowded address may run the same software as the request's sender.
-func (s *Shard) sharedDevice(q *request) bool {
-	d, _ := s.details.Peek(q.client)
-	return slices.ContainsFunc(d.devices[:], func(dev device) bool { return dev.key == q.device && (dev.read || dev.known) })
+// busyDevice returns what is known of a request's device, which is nothing unless its client is busy.
+func (s *Shard) busyDevice(q *request, c *client) (found device) {
+	if !s.isBusy(q, c) {
+		return found
+	}
+	d, _ := s.details.At(q.client)
+	for i := range d.devices {
+		if d.devices[i].key == q.device {
+			found = d.devices[i]
+		}
+	}
+	return found
 }

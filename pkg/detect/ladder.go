@@ -318,8 +318,7 @@ func (j *Judge) reviewCohort(d *decision) {
 	}
 	young := j.now.Sub(d.taken[policy.Challenge].at) < 10*j.rules.Thresholds.Patience
 	if young && d.unsolved < -enoughSolves {
-		j.tolerate(d.subject, 2*d.requests.rate(j.clock, activityTau), acquittalLasts)
-		j.withdraw(d)
+		j.free(d)
 		return
 	}
 	if d.requests.rate(j.clock, activityTau) >= j.floor()/2 {

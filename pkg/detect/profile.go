@@ -214,7 +214,6 @@ func (p *dossier) seen(now time.Time) {
 func (p *dossier) noteStep(now time.Time, d *decision) {
 	if p != nil {
 		p.Reason, p.Evidence = d.reason, d.evidence
-		p.seen(now)
 		p.noteAction(Action{now, d.step.String(), d.subject, d.taken[d.step].id})
 	}
 }

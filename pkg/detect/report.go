@@ -88,9 +88,10 @@ const (
 // proposal is a client, or a part of one, that is over a threshold. It is repeated
 // about once a second for as long as that holds.
 type proposal struct {
-	sample // its latest request
-	scope  scope
-	greed  bool // over the low threshold that holds under strain, and not a flood by itself
+	sample      // its latest request
+	scope       scope
+	byClearance bool // and of one holder of a clearance, among many with that device
+	greed       bool // over the low threshold that holds under strain, and not a flood by itself
 
 	total, threshold float64 // cost in the window
 	cap              float64 // cost in the window that not even a crowd explains
@@ -107,6 +108,9 @@ func (p *proposal) subject() policy.Subject {
 	s := policy.Subject{IP: policy.ClientOf(p.Client)}
 	if p.scope != wholeClient {
 		s.JA4, s.UserAgent = p.JA4, p.UserAgent
+	}
+	if p.byClearance {
+		s.Clearance = policy.Hash(p.Clearance)
 	}
 	if p.scope == onePath {
 		s.Path = p.Path
