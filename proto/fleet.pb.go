@@ -382,8 +382,10 @@ type Heartbeat struct {
 	// The edge's shares of the quotas in demand, in requests a second.
 	Leases map[uint64]float64 `protobuf:"bytes,7,rep,name=leases,proto3" json:"leases,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	// The time of the last EdgeStatus, and how long ago it came: the edge works out the round trip.
-	Echo          int64 `protobuf:"varint,8,opt,name=echo,proto3" json:"echo,omitempty"`
-	EchoAge       int64 `protobuf:"varint,9,opt,name=echo_age,json=echoAge,proto3" json:"echo_age,omitempty"`
+	Echo    int64 `protobuf:"varint,8,opt,name=echo,proto3" json:"echo,omitempty"`
+	EchoAge int64 `protobuf:"varint,9,opt,name=echo_age,json=echoAge,proto3" json:"echo_age,omitempty"`
+	// The leader's control address, for an edge that knows only this center.
+	LeaderAddress string `protobuf:"bytes,10,opt,name=leader_address,json=leaderAddress,proto3" json:"leader_address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -479,6 +481,13 @@ func (x *Heartbeat) GetEchoAge() int64 {
 		return x.EchoAge
 	}
 	return 0
+}
+
+func (x *Heartbeat) GetLeaderAddress() string {
+	if x != nil {
+		return x.LeaderAddress
+	}
+	return ""
 }
 
 // Sent four times a second, and after applying an update.
@@ -789,7 +798,7 @@ const file_seawall_v1_fleet_proto_rawDesc = "" +
 	"\arelease\x18\x03 \x01(\tR\arelease\"5\n" +
 	"\aWelcome\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x06R\asession\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\fR\x03key\"\xd3\x02\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\"\xfa\x02\n" +
 	"\tHeartbeat\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\bR\x06leader\x12\x12\n" +
@@ -801,7 +810,9 @@ const file_seawall_v1_fleet_proto_rawDesc = "" +
 	"overloaded\x129\n" +
 	"\x06leases\x18\a \x03(\v2!.seawall.v1.Heartbeat.LeasesEntryR\x06leases\x12\x12\n" +
 	"\x04echo\x18\b \x01(\x03R\x04echo\x12\x19\n" +
-	"\becho_age\x18\t \x01(\x03R\aechoAge\x1a9\n" +
+	"\becho_age\x18\t \x01(\x03R\aechoAge\x12%\n" +
+	"\x0eleader_address\x18\n" +
+	" \x01(\tR\rleaderAddress\x1a9\n" +
 	"\vLeasesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xd8\x01\n" +

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -161,14 +160,18 @@ func (c *cluster) awaitVerdict(client, verdict string) {
 }
 
 // kill ends a node without warning, and returns once its ports and its directory are free.
-func (c *cluster) kill(node dev.Process) {
+func (c *cluster) kill(node dev.Process) { c.end(node, syscall.SIGKILL) }
+
+// stop is kill with warning.
+func (c *cluster) stop(node dev.Process) { c.end(node, syscall.SIGTERM) }
+
+func (c *cluster) end(node dev.Process, signal syscall.Signal) {
 	c.t.Helper()
-	if err := syscall.Kill(node.PID, syscall.SIGKILL); err != nil {
+	if err := syscall.Kill(node.PID, signal); err != nil {
 		c.t.Fatal(err)
 	}
 	eventually(c.t, node.Name+" is gone", func() bool {
-		_, err := os.Stat("/proc/" + strconv.Itoa(node.PID))
-		return err != nil
+		return syscall.Kill(node.PID, 0) != nil
 	})
 }
 
