@@ -61,13 +61,18 @@ func divide(rate float64, demands []float64) []float64 {
 		order[i] = i
 	}
 	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(demands[a], demands[b]) })
-	shares, left := make([]float64, len(demands)), rate
+	shares, left, used := make([]float64, len(demands)), rate, 0.0
 	for served, i := range order {
 		shares[i] = min(demands[i], left/float64(len(order)-served))
-		left -= shares[i]
+		left, used = left-shares[i], used+shares[i]
 	}
+	even := 1 / float64(len(shares))
 	for i, share := range shares {
-		shares[i] += left * (reserve/float64(len(shares)) + (1-reserve)*share/(rate-left))
+		weight := even
+		if used > 0 {
+			weight = share / used
+		}
+		shares[i] += left * (reserve*even + (1-reserve)*weight)
 	}
 	return shares
 }

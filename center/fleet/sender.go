@@ -19,6 +19,7 @@ const (
 type sender struct {
 	*edge
 	sent       *pb.Version // nil until the edge subscribes
+	term       uint64      // in which it subscribed: under another leader since, it has moved on
 	lastBeat   time.Time
 	wasLeading bool
 
@@ -48,7 +49,7 @@ func (s *sender) run(ctx context.Context) error {
 		case <-changed:
 		case <-timer.C:
 		case subscribe := <-s.subscribed:
-			if s.sent = subscribe.GetAfter(); s.sent == nil {
+			if s.sent, s.term = subscribe.GetAfter(), s.fleet.Store.Term(); s.sent == nil {
 				s.sent = &pb.Version{}
 			}
 		}
@@ -57,7 +58,7 @@ func (s *sender) run(ctx context.Context) error {
 
 // catchUp sends what the edge lacks: single changes if the center still has them, or else a snapshot.
 func (s *sender) catchUp() error {
-	if s.sent == nil || !s.fleet.Store.Leading() {
+	if s.sent == nil || !s.fleet.Store.Leading() || s.fleet.Store.Term() != s.term {
 		return nil
 	}
 	updates, ok := s.fleet.Store.Since(s.sent)

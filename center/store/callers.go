@@ -26,6 +26,7 @@ type callers struct {
 	loaded    wire.Tables
 	raftIndex uint64
 	saved     wire.Tables
+	failing   bool
 }
 
 func loadCallers(dir string) *callers {
@@ -49,7 +50,6 @@ func (c *callers) save(view *View, log *slog.Logger) {
 	if same || view.raftIndex < c.raftIndex {
 		return
 	}
-	c.saved = tables
 	err := disk.Replace(c.path, func(file io.Writer) error {
 		w, err := callersFormat.NewWriter(file)
 		if err != nil {
@@ -57,9 +57,12 @@ func (c *callers) save(view *View, log *slog.Logger) {
 		}
 		return w.Write(&pb.KnownCallers{RaftIndex: view.raftIndex, Entries: slices.Collect(tables.Entries())})
 	})
-	if err != nil {
+	if err == nil {
+		c.saved = tables
+	} else if !c.failing {
 		log.Warn("cannot save who may call this center: after a restart it knows new tokens and members only once it has a quorum", "error", err)
 	}
+	c.failing = err != nil
 }
 
 // Callers returns the latest tokens, members and refusals that this center knows, quorum or not.

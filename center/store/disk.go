@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 	raftbolt "github.com/hashicorp/raft-boltdb/v2"
 
+	"github.com/seawall-project/seawall/pkg/clock"
 	"github.com/seawall-project/seawall/pkg/disk"
 	"github.com/seawall-project/seawall/pkg/frames"
 )
@@ -19,6 +20,7 @@ import (
 const (
 	raftDirName   = "raft"
 	formatKey     = "SeawallLogFormat"
+	clockKey      = "SeawallClockOffset"
 	keptSnapshots = 2
 )
 
@@ -29,6 +31,8 @@ type raftDisk struct {
 	snapshots *raft.FileSnapshotStore
 	logger    *slog.Logger
 	trouble   atomic.Pointer[error]
+	// clockOffset is the one that was last saved.
+	clockOffset time.Duration
 }
 
 // Exists reports whether a directory holds a center's state.
@@ -58,7 +62,18 @@ func openDiskAt(dir string, log *slog.Logger) (d *raftDisk, err error) {
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
+	offset, _ := d.GetUint64([]byte(clockKey)) // absent while the machine's clock has been right
+	d.clockOffset = time.Duration(offset)
 	return d, nil
+}
+
+// saveClockOffset lets a center with a wrong clock lead straight after a restart.
+// Without it, the fleet's time would leap, and policies would end early.
+func (d *raftDisk) saveClockOffset(offset time.Duration) {
+	moved := (offset-d.clockOffset).Abs() > clock.Tolerance || offset == 0 && d.clockOffset != 0
+	if moved && d.BoltStore.SetUint64([]byte(clockKey), uint64(offset)) == nil {
+		d.clockOffset = offset
+	}
 }
 
 func (d *raftDisk) checkFormat(dir string) error {
@@ -91,14 +106,15 @@ func (d *raftDisk) StoreLogs(entries []*raft.Log) error {
 // SetUint64 implements raft.StableStore. Raft panics if it cannot save a term, so
 // this waits for room instead: to Raft, a full disk is then only a slow one.
 func (d *raftDisk) SetUint64(key []byte, value uint64) error {
-	for {
-		err := d.BoltStore.SetUint64(key, value)
-		if err == nil {
-			return nil
-		}
+	err := d.BoltStore.SetUint64(key, value)
+	for err != nil {
 		_ = d.note(err)
 		time.Sleep(500 * time.Millisecond)
+		if err = d.BoltStore.SetUint64(key, value); err == nil {
+			_ = d.note(nil)
+		}
 	}
+	return nil
 }
 
 // DiskTrouble returns why the Raft log cannot be written just now, or nil.

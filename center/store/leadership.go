@@ -51,6 +51,7 @@ func (s *Store) Run(ctx context.Context) error {
 				s.Clock.Relax(upkeep)
 			}
 			s.callers.save(s.View(), s.options.Log)
+			s.disk.saveClockOffset(s.Clock.Offset())
 		}
 	}
 }
@@ -59,15 +60,16 @@ func (s *Store) lead(ctx context.Context) (stepDown func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() {
-		for s.raft.Barrier(0).Error() != nil {
+		term := s.Term()
+		for ; await(s.raft.Barrier(commitTimeout)) != nil; term = s.Term() {
 			select {
 			case <-ctx.Done():
 				return
 			case <-time.After(50 * time.Millisecond):
 			}
 		}
-		s.options.Log.Info("this center leads", "term", s.Term(), "version", s.View().Version.GetIndex())
-		s.leading.Store(true)
+		s.options.Log.Info("this center leads", "term", term, "version", s.View().Version.GetIndex())
+		s.ledTerm.Store(term)
 		for _, duty := range s.duties {
 			running.Go(func() { duty(ctx) })
 		}
@@ -76,7 +78,7 @@ func (s *Store) lead(ctx context.Context) (stepDown func()) {
 		s.machine.publish(s.View())
 		s.machine.mu.Unlock()
 		<-ctx.Done()
-		s.leading.Store(false)
+		s.ledTerm.Store(0)
 	})
 	return func() {
 		cancel()
@@ -85,14 +87,43 @@ func (s *Store) lead(ctx context.Context) (stepDown func()) {
 }
 
 // Leading reports whether this center leads, has applied the whole log, and has lately heard from a quorum.
-func (s *Store) Leading() bool { return s.leading.Load() && s.raft.State() == raft.Leader }
+func (s *Store) Leading() bool { return s.leadsIn(s.ledTerm.Load()) }
+
+func (s *Store) leadsIn(term uint64) bool { return s.raft.State() == raft.Leader && s.Term() == term }
+
+func (s *Store) replicatesTo(id raft.ServerID, term uint64) bool {
+	if !s.opened.Load() || !s.leadsIn(term) {
+		return false
+	}
+	_, seated := s.Seats()[string(id)]
+	return seated
+}
 
 // ConfirmLeading asks a quorum, so that a read which follows sees every change committed before the call.
 func (s *Store) ConfirmLeading() error {
-	if !s.Leading() || s.raft.VerifyLeader().Error() != nil {
-		return ErrNotLeader
+	began, term := time.Now(), s.ledTerm.Load()
+	// VerifyLeader only prompts the heartbeats. Its own verdict counts centers that
+	// have no vote, and answers to heartbeats that were sent before the call.
+	for s.leadsIn(term) && await(s.raft.VerifyLeader()) == nil && time.Since(began) < commitTimeout {
+		if s.quorumAnsweredSince(term, began) {
+			return nil
+		}
+		time.Sleep(time.Millisecond)
 	}
-	return nil
+	return ErrNotLeader
+}
+
+func (s *Store) quorumAnsweredSince(term uint64, since time.Time) bool {
+	voters, answered := 0, 0
+	for name, seat := range s.Seats() {
+		if !seat.Voter {
+			continue
+		}
+		if voters++; name == s.options.Name || s.transport.answeredSince(raft.ServerID(name), term, since) {
+			answered++
+		}
+	}
+	return answered > voters/2
 }
 
 // Role is "leader", "follower" or "candidate".
@@ -136,12 +167,12 @@ func (s *Store) Seat(name string, seat Seat) error {
 	if seat.Voter {
 		add = s.raft.AddVoter
 	}
-	return add(raft.ServerID(name), raft.ServerAddress(seat.Address), 0, commitTimeout).Error()
+	return await(add(raft.ServerID(name), raft.ServerAddress(seat.Address), 0, commitTimeout))
 }
 
 // Unseat takes a center out of Raft's configuration.
 func (s *Store) Unseat(name string) error {
-	return s.raft.RemoveServer(raft.ServerID(name), 0, commitTimeout).Error()
+	return await(s.raft.RemoveServer(raft.ServerID(name), 0, commitTimeout))
 }
 
 // HandOver passes the leadership to a voter; with no name, to the one that is furthest along.

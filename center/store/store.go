@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,14 +52,17 @@ type Store struct {
 
 	options   Options
 	raft      *raft.Raft
-	transport *raft.NetworkTransport
+	transport *transport
 	disk      *raftDisk
 	machine   *machine
 	callers   *callers
-	leading   atomic.Bool
+	opened    atomic.Bool
+	ledTerm   atomic.Uint64 // the term in which this center leads and has applied the whole log, or zero
 	duties    []func(context.Context)
-	turn      sync.Mutex // held through a Transact
 	lastID    atomic.Uint64
+
+	turn      sync.Mutex // held through a Transact
+	unsettled bool       // the last transaction may yet commit
 }
 
 // Open starts Raft on the state in a directory. An empty one waits for a leader to fill it.
@@ -70,8 +74,10 @@ func Open(options Options) (_ *Store, err error) {
 	s.callers = loadCallers(options.Dir)
 	config := raftConfig(options.Name, options.Log)
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = options.Timeout, options.Timeout, options.Timeout
-	s.transport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: options.Network, Logger: config.Logger, MaxPool: 3, Timeout: max(2*time.Second, 4*options.Timeout),
+	s.Clock.SetOffset(s.disk.clockOffset)
+	s.transport = &transport{replicatesTo: s.replicatesTo, answered: map[raft.ServerID]answer{}}
+	s.transport.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: options.Network, Logger: config.Logger, MaxPool: pooledConnections, Timeout: max(2*time.Second, 4*options.Timeout),
 	})
 	if s.raft, err = raft.NewRaft(config, s.machine, s.disk.log, s.disk, s.disk.snapshots, s.transport); err == nil {
 		if err = s.machine.failure(); err != nil {
@@ -81,6 +87,7 @@ func Open(options Options) (_ *Store, err error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the state in %s: %w", options.Dir, err), s.machine.failure(), s.transport.Close(), s.disk.Close())
 	}
+	s.opened.Store(true)
 	return s, nil
 }
 
@@ -165,10 +172,10 @@ func (s *Store) checkRoom(change *pb.Change) error {
 	return nil
 }
 
-// Wait returns once the change is committed and applied here.
+// Wait returns once the change is committed and applied here, or once it has made no headway for five seconds.
 func (p Proposal) Wait() (total Applied, err error) {
 	for i, future := range p.futures {
-		if err := future.Error(); i == 0 && (errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipTransferInProgress)) {
+		if err := await(future); i == 0 && neverLogged(err) && !slices.ContainsFunc(p.futures[1:], mayCommit) {
 			return total, ErrNotLeader
 		} else if err != nil {
 			return total, fmt.Errorf("%w: %w", ErrUnknown, err)
@@ -183,6 +190,25 @@ func (p Proposal) Wait() (total Applied, err error) {
 	return total, p.err
 }
 
+func neverLogged(err error) bool {
+	return errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipTransferInProgress)
+}
+
+func mayCommit(future raft.ApplyFuture) bool { return !neverLogged(await(future)) }
+
+// await gives up on a future in the end. Raft does not: a leader whose followers
+// answer heartbeats and cannot write would keep its callers for ever.
+func await(future raft.Future) error {
+	done := make(chan error, 1)
+	go func() { done <- future.Error() }()
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(commitTimeout):
+		return fmt.Errorf("a quorum did not store it within %s", commitTimeout)
+	}
+}
+
 // Commit proposes a change and waits for it.
 func (s *Store) Commit(change *pb.Change) (Applied, error) { return s.Propose(change).Wait() }
 
@@ -191,14 +217,19 @@ func (s *Store) Commit(change *pb.Change) (Applied, error) { return s.Propose(ch
 func (s *Store) Transact(decide func(wire.Tables) ([]*pb.Entry, error)) (version uint64, err error) {
 	s.turn.Lock()
 	defer s.turn.Unlock()
-	if !s.Leading() {
+	if !s.Leading() || s.unsettled && await(s.raft.Barrier(commitTimeout)) != nil {
 		return 0, ErrNotLeader
 	}
-	view := s.View()
+	s.unsettled = false
+	term, view := s.Term(), s.View()
 	entries, err := decide(view.Tables)
 	if err != nil || len(entries) == 0 {
 		return view.Version.GetIndex(), err
 	}
+	if s.Term() != term {
+		return 0, ErrNotLeader
+	}
 	applied, err := s.Commit(&pb.Change{Entries: entries})
+	s.unsettled = errors.Is(err, ErrUnknown)
 	return applied.Version, err
 }

@@ -29,7 +29,10 @@ type View struct {
 	Tables  wire.Tables
 
 	byID, byExpiry *btree.BTreeG[*policy.Policy]
-	raftIndex      uint64
+	// newer holds the policies that this release does not understand, as they were committed.
+	// Written again from byID, one would lose part of its subject, and so cover more people.
+	newer     *btree.BTreeG[*pb.Policy]
+	raftIndex uint64
 
 	// What is worked out from the tables, once, when it is first wanted.
 	protected func() *policy.Protected
@@ -40,7 +43,8 @@ type View struct {
 func NewView(version *pb.Version) *View {
 	return &View{
 		Version: version, protected: func() *policy.Protected { return nil }, rules: sync.OnceValue(rules.Default),
-		byID: btree.NewG(treeDegree, func(a, b *policy.Policy) bool { return a.ID < b.ID }),
+		byID:  btree.NewG(treeDegree, func(a, b *policy.Policy) bool { return a.ID < b.ID }),
+		newer: btree.NewG(treeDegree, func(a, b *pb.Policy) bool { return a.GetId() < b.GetId() }),
 		byExpiry: btree.NewG(treeDegree, func(a, b *policy.Policy) bool {
 			order := a.Expires.Compare(b.Expires)
 			return order < 0 || order == 0 && a.ID < b.ID
@@ -52,7 +56,7 @@ func NewView(version *pb.Version) *View {
 // Only the goroutine that made a view may fork it.
 func (v *View) fork() *View {
 	forked := *v
-	forked.byID, forked.byExpiry = v.byID.Clone(), v.byExpiry.Clone()
+	forked.byID, forked.byExpiry, forked.newer = v.byID.Clone(), v.byExpiry.Clone(), v.newer.Clone()
 	return &forked
 }
 
@@ -61,20 +65,22 @@ func (v *View) apply(change *pb.Change) (forEdges *pb.Change) {
 	forEdges = &pb.Change{}
 	for _, id := range change.GetRemove() {
 		if old, ok := v.byID.Delete(&policy.Policy{ID: policy.ID(id)}); ok {
-			v.byExpiry.Delete(old)
+			v.forget(old)
 			forEdges.Remove = append(forEdges.Remove, id)
 		}
 	}
 	for _, m := range change.GetPut() {
 		p := new(wire.ToPolicy(m))
 		if old, ok := v.byID.ReplaceOrInsert(p); ok {
-			v.byExpiry.Delete(old)
+			v.forget(old)
+		}
+		if !wire.Understood(m) || len(m.ProtoReflect().GetUnknown()) > 0 {
+			v.newer.ReplaceOrInsert(proto.CloneOf(m))
 		}
 		if !p.Expires.IsZero() {
 			v.byExpiry.ReplaceOrInsert(p)
 		}
-		m.Created, m.Author, m.Reason, m.Evidence = 0, nil, nil, nil
-		forEdges.Put = append(forEdges.Put, m)
+		forEdges.Put = append(forEdges.Put, stripForEdges(m))
 	}
 	v.Tables = v.Tables.With(change.GetEntries())
 	for _, entry := range change.GetEntries() {
@@ -84,6 +90,38 @@ func (v *View) apply(change *pb.Change) (forEdges *pb.Change) {
 		}
 	}
 	return forEdges
+}
+
+func stripForEdges(m *pb.Policy) *pb.Policy {
+	m.Created, m.Author, m.Reason, m.Evidence = 0, nil, nil, nil
+	return m
+}
+
+func (v *View) forget(old *policy.Policy) {
+	if v.byExpiry.Delete(old); v.newer.Len() > 0 {
+		v.newer.Delete(&pb.Policy{Id: uint64(old.ID)})
+	}
+}
+
+// asCommitted returns nil for a policy that byID holds whole.
+func (v *View) asCommitted(id policy.ID) (m *pb.Policy) {
+	if v.newer.Len() > 0 {
+		m, _ = v.newer.Get(&pb.Policy{Id: uint64(id)})
+	}
+	return m
+}
+
+func (v *View) encode(p *policy.Policy, forEdges bool) *pb.Policy {
+	switch m := v.asCommitted(p.ID); {
+	case m != nil && forEdges:
+		return stripForEdges(proto.CloneOf(m))
+	case m != nil:
+		return m
+	case forEdges:
+		return wire.ForEdge(p)
+	default:
+		return wire.FromPolicy(p)
+	}
 }
 
 func (v *View) rederive(changed string) {
@@ -123,9 +161,13 @@ func (v *View) LastID() policy.ID {
 }
 
 // Policies yields the policies with an id below before, newest first; zero starts at the newest.
+// It leaves out those of a newer release that this one would misread.
 func (v *View) Policies(before policy.ID) iter.Seq[*policy.Policy] {
 	return func(yield func(*policy.Policy) bool) {
-		v.byID.DescendLessOrEqual(&policy.Policy{ID: before - 1}, yield)
+		v.byID.DescendLessOrEqual(&policy.Policy{ID: before - 1}, func(p *policy.Policy) bool {
+			m := v.asCommitted(p.ID)
+			return m != nil && !wire.Understood(m) || yield(p)
+		})
 	}
 }
 
@@ -143,10 +185,6 @@ func (v *View) Expired(now time.Time, most int) (ids []policy.ID) {
 
 // Parts yields the view as a snapshot: whole, or only what edges see.
 func (v *View) Parts(forEdges bool) iter.Seq[*pb.SnapshotPart] {
-	encode := wire.FromPolicy
-	if forEdges {
-		encode = wire.ForEdge
-	}
 	return func(yield func(*pb.SnapshotPart) bool) {
 		part, size, going := &pb.SnapshotPart{Version: v.Version, Change: &pb.Change{}, First: true}, 0, true
 		grew := func(by proto.Message) bool {
@@ -164,7 +202,7 @@ func (v *View) Parts(forEdges bool) iter.Seq[*pb.SnapshotPart] {
 			}
 		}
 		v.byID.Ascend(func(p *policy.Policy) bool {
-			m := encode(p)
+			m := v.encode(p, forEdges)
 			part.Change.Put = append(part.Change.Put, m)
 			return grew(m)
 		})

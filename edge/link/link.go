@@ -154,7 +154,7 @@ func (l *Link) steer() {
 	var shards []report.Destination
 	for _, name := range slices.Sorted(maps.Keys(l.sessions)) {
 		s := l.sessions[name]
-		status.Filtered = status.Filtered && now.Sub(s.delivered) >= LocalAfter
+		status.Filtered = status.Filtered && s.beatAt.Sub(s.delivered) >= LocalAfter
 		if l.connected && s.beat.GetTakesRecords() && s.beat.GetDatagrams() > 0 && now.Sub(s.delivered) < shardSilence {
 			shards, status.Shards, overloaded = append(shards, s), append(status.Shards, name), overloaded || s.beat.GetOverloaded()
 		}
@@ -196,7 +196,7 @@ func (l *Link) takeHeartbeat(s *session, beat *pb.Heartbeat) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now, last := time.Now(), s.beat
-	if s.beat = beat; beat.GetDatagrams() > last.GetDatagrams() {
+	if s.beat, s.beatAt = beat, now; beat.GetDatagrams() > last.GetDatagrams() {
 		s.delivered = now
 	}
 	if !beat.GetLeader() {
@@ -205,9 +205,10 @@ func (l *Link) takeHeartbeat(s *session, beat *pb.Heartbeat) {
 	switch old := l.source; {
 	case old == s && last.GetLeader() && last.GetTerm() == beat.GetTerm():
 	// Terms start again in a restored cluster, so a silent source yields to any leader.
-	case old == nil || old == s || beat.GetTerm() > old.beat.GetTerm() || now.Sub(l.heard) > shardSilence:
+	case old == nil || old == s || !old.beat.GetLeader() || beat.GetTerm() > old.beat.GetTerm() || now.Sub(l.heard) > shardSilence:
 		l.syncing = l.syncing || now.Sub(l.heard) >= LocalAfter || l.Store.Version().GetEpoch() == ""
 		l.source = s
+		l.unknown.Store(false)
 		s.subscribe(l.syncing)
 	default:
 		return

@@ -34,6 +34,7 @@ type session struct {
 
 	// Under the link's lock.
 	beat      *pb.Heartbeat
+	beatAt    time.Time
 	delivered time.Time // when the center last said that more datagrams had come; at first, the session's start
 }
 
@@ -82,11 +83,12 @@ func (s *session) listen(alive func() bool) error {
 		case response.GetHeartbeat() != nil:
 			s.link.takeHeartbeat(s, response.GetHeartbeat())
 		case update != nil && s.link.isSource(s):
-			if err := s.link.Store.Update(update); err != nil && !gap {
+			err := s.link.Store.Update(update)
+			if err != nil && !gap {
 				s.link.Log.Warn("taking a snapshot to close a gap", "error", err)
-				gap = true
 				s.subscribe(true)
 			}
+			gap = err != nil
 			s.acknowledge()
 		case part != nil && s.link.isSource(s):
 			if part.GetFirst() {

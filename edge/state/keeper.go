@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -157,8 +158,9 @@ func (k *keeper) prepareSnapshot() func([]*pb.EdgeFrame) error {
 		Change: &pb.Change{Entries: slices.Collect(s.tables.Entries())},
 	}
 	last := &pb.EdgeFrame{Last: true, Lifts: map[uint64]int64{}}
+	unindexed := slices.Collect(maps.Values(s.newer))
 	for id, held := range s.lifts {
-		first.Change.Put = append(first.Change.Put, wire.FromPolicy(&held.policy))
+		unindexed = append(unindexed, wire.FromPolicy(&held.policy))
 		last.Lifts[uint64(id)] = held.until.UnixNano()
 	}
 	writeFile := func(file io.Writer) error {
@@ -168,6 +170,11 @@ func (k *keeper) prepareSnapshot() func([]*pb.EdgeFrame) error {
 		}
 		if err := w.Write(first); err != nil {
 			return err
+		}
+		for some := range slices.Chunk(unindexed, framePolicies) {
+			if err := w.Write(&pb.EdgeFrame{Change: &pb.Change{Put: some}}); err != nil {
+				return err
+			}
 		}
 		part := &pb.Change{}
 		for p := range index.All() {
@@ -212,7 +219,7 @@ func (k *keeper) load() error {
 	switch err := k.read("snapshot", snapshotFormat, k.loadSnapshot); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
-	case errors.Is(err, frames.ErrCorrupt):
+	case isDamage(err):
 		s.forget()
 		aside := k.path("snapshot.corrupt")
 		s.options.Log.Warn("the edge's snapshot is damaged and was set aside: it enforces no policy or rule until it reaches a center",
@@ -222,12 +229,17 @@ func (k *keeper) load() error {
 		return err
 	}
 	switch err := k.read("journal", journalFormat, k.loadJournal); {
-	case errors.Is(err, frames.ErrCorrupt):
+	case isDamage(err):
 		s.options.Log.Warn("the edge's journal is cut short: the changes before that point hold, and a center supplies the fleet's later ones", "error", err)
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return err
 	}
 	return nil
+}
+
+// isDamage takes in a failing disk's errors too: an edge that does not start serves nobody.
+func isDamage(err error) bool {
+	return err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, frames.ErrNewer)
 }
 
 func (k *keeper) read(name string, format frames.Format, load func(*frames.Reader) error) error {

@@ -112,7 +112,8 @@ func (s *Store) Lift(id policy.ID, until time.Time) (policy.Policy, error) {
 	case len(s.lifts) >= MaxLifts:
 		return p, fmt.Errorf("%w: it lifts at most %d policies; turn the bypass on instead", ErrFull, MaxLifts)
 	}
-	s.commit(&pb.EdgeFrame{Lifts: map[uint64]int64{uint64(id): until.UnixNano()}})
+	// The frame carries the policy, which a snapshot that is being written may now miss.
+	s.commit(&pb.EdgeFrame{Change: &pb.Change{Put: []*pb.Policy{wire.FromPolicy(&p)}}, Lifts: map[uint64]int64{uint64(id): until.UnixNano()}})
 	return p, nil
 }
 
@@ -121,7 +122,9 @@ func (s *Store) applyLifts(lifts map[uint64]int64, put []policy.Policy, remove [
 	for number, until := range lifts {
 		id := policy.ID(number)
 		held, lifted := s.lifts[id]
-		if p, found := s.Policies().Get(id); found {
+		if at := slices.IndexFunc(put, func(p policy.Policy) bool { return p.ID == id }); at >= 0 {
+			held.policy = put[at]
+		} else if p, found := s.Policies().Get(id); found {
 			held.policy = p
 		} else if !lifted {
 			continue

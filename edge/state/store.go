@@ -55,8 +55,10 @@ type Store struct {
 	locals      map[policy.ID]time.Time // with their expiries
 	lastLocalID policy.ID
 	lifts       map[policy.ID]lift
-	watchers    []func(Change)
-	keeper      *keeper
+	// newer is the policies that this release cannot enforce. They are saved, and so hold after an upgrade.
+	newer    map[policy.ID]*pb.Policy
+	watchers []func(Change)
+	keeper   *keeper
 }
 
 // Open loads what the edge last enforced. A damaged file is set aside with a
@@ -78,6 +80,7 @@ func Open(options Options) (*Store, error) {
 
 func (s *Store) forget() {
 	s.tables, s.ownBypass, s.locals, s.lifts = nil, false, map[policy.ID]time.Time{}, map[policy.ID]lift{}
+	s.newer = map[policy.ID]*pb.Policy{}
 	s.index.Store(policy.NewIndex())
 	s.version.Store(&pb.Version{})
 	s.settings.Store(s.derive(nil))
@@ -153,7 +156,12 @@ func (s *Store) commit(frame *pb.EdgeFrame) {
 }
 
 func (s *Store) apply(frame *pb.EdgeFrame) Change {
-	put, remove := s.readPolicies(frame.GetChange().GetPut()), wire.ToIDs(frame.GetChange().GetRemove())
+	remove := wire.ToIDs(frame.GetChange().GetRemove())
+	for _, id := range remove {
+		delete(s.newer, id)
+	}
+	put, skipped := s.readPolicies(frame.GetChange().GetPut(), s.newer)
+	remove = append(remove, skipped...)
 	for _, id := range remove {
 		delete(s.locals, id)
 		delete(s.lifts, id)
@@ -183,17 +191,21 @@ func (s *Store) apply(frame *pb.EdgeFrame) Change {
 	return change
 }
 
-func (s *Store) readPolicies(messages []*pb.Policy) []policy.Policy {
-	policies := make([]policy.Policy, 0, len(messages))
+// readPolicies sets aside in newer those that it does not understand.
+func (s *Store) readPolicies(messages []*pb.Policy, newer map[policy.ID]*pb.Policy) (policies []policy.Policy, skipped []policy.ID) {
+	policies = make([]policy.Policy, 0, len(messages))
 	for _, m := range messages {
-		if wire.Understood(m) {
+		if id := policy.ID(m.GetId()); wire.Understood(m) {
 			policies = append(policies, wire.ToPolicy(m))
+			delete(newer, id)
+		} else {
+			newer[id], skipped = m, append(skipped, id)
 		}
 	}
-	if skipped := len(messages) - len(policies); skipped > 0 {
-		s.options.Log.Warn("policies from a newer release are not enforced here: upgrade this edge", "policies", skipped)
+	if skipped != nil {
+		s.options.Log.Warn("policies from a newer release are not enforced here: upgrade this edge", "policies", len(skipped))
 	}
-	return policies
+	return policies, skipped
 }
 
 // Snapshot is the fleet's whole state, on its way in. The store serves from the old one until Install.
@@ -202,16 +214,18 @@ type Snapshot struct {
 	version *pb.Version
 	index   *policy.Index
 	tables  wire.Tables
+	newer   map[policy.ID]*pb.Policy
 }
 
 // BeginSnapshot starts a snapshot of that version.
 func (s *Store) BeginSnapshot(version *pb.Version) *Snapshot {
-	return &Snapshot{store: s, version: version, index: policy.NewIndex()}
+	return &Snapshot{store: s, version: version, index: policy.NewIndex(), newer: map[policy.ID]*pb.Policy{}}
 }
 
 // Add takes one part.
 func (n *Snapshot) Add(part *pb.Change) {
-	n.index.Apply(n.store.readPolicies(part.GetPut()), nil)
+	put, _ := n.store.readPolicies(part.GetPut(), n.newer)
+	n.index.Apply(put, nil)
 	n.tables = n.tables.With(part.GetEntries())
 }
 
@@ -236,7 +250,7 @@ func (n *Snapshot) Install() {
 			delete(s.lifts, id)
 		}
 	}
-	s.tables = n.tables
+	s.tables, s.newer = n.tables, n.newer
 	s.index.Store(n.index)
 	s.settings.Store(s.derive(s.Settings()))
 	s.version.Store(n.version)
