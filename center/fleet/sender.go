@@ -112,6 +112,8 @@ func (s *sender) beatIfDue() error {
 	}
 	if leading {
 		beat.Leases = (*s.fleet.leases.Load())[s.name]
+	} else {
+		_, beat.LeaderAddress = s.fleet.Store.Leader()
 	}
 	return s.stream.Send(&pb.ConnectResponse{Message: &pb.ConnectResponse_Heartbeat{Heartbeat: beat}})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -39,7 +40,7 @@ func Seed(dir, name, address string, from *View, entries []*pb.Entry, log *slog.
 	if err == nil {
 		err = errors.Join(viewSnapshot{view}.Persist(sink), d.BoltStore.SetUint64([]byte("CurrentTerm"), 1))
 	}
-	if err := errors.Join(err, d.Close()); err != nil {
+	if err := errors.Join(err, d.Close(), filepath.WalkDir(fresh, makePrivate)); err != nil {
 		return "", fmt.Errorf("writing the state in %s: %w", dir, err)
 	}
 	if Exists(dir) {
@@ -49,6 +50,14 @@ func Seed(dir, name, address string, from *View, entries []*pb.Entry, log *slog.
 		}
 	}
 	return aside, os.Rename(fresh, final)
+}
+
+// makePrivate undoes the umask's say in Raft's files, which hold the cluster's keys.
+func makePrivate(path string, entry fs.DirEntry, err error) error {
+	if err != nil || entry.IsDir() {
+		return err
+	}
+	return os.Chmod(path, 0o600)
 }
 
 func alone(name, address string) raft.Configuration {

@@ -39,6 +39,7 @@ func (l *limits) apply(d *Decision, r *Request, now int64) {
 	rate, windows := d.Route.RateLimit, d.Route.Windows
 	if rate != nil {
 		l.cells().Update(l.key(&rate.Limit, r), func(cell *limit.Cell) int64 {
+			rate.Rate.Forgive(cell, now)
 			wait = rate.Rate.Take(cell, now)
 			return int64(*cell)
 		})

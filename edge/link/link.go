@@ -95,12 +95,13 @@ func (l *Link) Run(ctx context.Context) {
 	running.Go(func() { l.keepCertificate(ctx) })
 	dialling, demand := map[string]context.CancelFunc{}, newDemandMeter(l.Quotas)
 	var known *state.Settings
+	var knownHints []string
 	ticker := time.NewTicker(steerEvery)
 	defer ticker.Stop()
 	for {
-		if settings := l.Store.Settings(); settings != known && l.Identity.Joined() {
-			known = settings
-			wanted := l.addresses(settings.Tables)
+		if settings, hints := l.Store.Settings(), l.hints(); (settings != known || !slices.Equal(hints, knownHints)) && l.Identity.Joined() {
+			known, knownHints = settings, hints
+			wanted := l.addresses(settings.Tables, hints)
 			for address, stop := range dialling {
 				if !wanted[address] {
 					stop()
@@ -127,9 +128,25 @@ func (l *Link) Run(ctx context.Context) {
 	}
 }
 
+// hints is where followers say that the leader is. It may be a center that the edge has not heard of.
+func (l *Link) hints() (addresses []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range l.sessions {
+		if address := s.beat.GetLeaderAddress(); address != "" {
+			addresses = append(addresses, address)
+		}
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
+}
+
 // addresses is the node file's centers and the cluster's, so that centers can be replaced without touching the edges.
-func (l *Link) addresses(tables wire.Tables) map[string]bool {
+func (l *Link) addresses(tables wire.Tables, hints []string) map[string]bool {
 	addresses := map[string]bool{}
+	for _, address := range hints {
+		addresses[address] = true
+	}
 	for _, address := range l.Join.Centers {
 		addresses[string(address)] = true
 	}

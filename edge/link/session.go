@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/seawall-project/seawall/edge/socket"
 	"github.com/seawall-project/seawall/edge/state"
 	"github.com/seawall-project/seawall/pkg/datagram"
 	"github.com/seawall-project/seawall/pkg/wire"
@@ -53,8 +54,7 @@ func (s *session) Send(batch []byte) error {
 	s.sealing.Lock()
 	defer s.sealing.Unlock()
 	s.packet = s.sealer.Seal(s.packet[:0], batch)
-	_, err := s.udp.Write(s.packet)
-	return err
+	return socket.SendDatagram(s.udp, s.packet)
 }
 
 // subscribe is called only by listen's goroutine. It replaces a request that has not gone out.

@@ -63,8 +63,11 @@ func Open(path string) (*Generator, error) {
 	}
 	g := &Generator{path: path}
 	g.last.Store(max(remembered.Until-snowflake.Epoch, 0) << timeShift)
-	if err := g.SetNode(remembered.Node); err != nil {
+	if err := g.SetNode(remembered.Node); g.node.Load() == nil || errors.Is(err, fs.ErrNotExist) {
 		return nil, err
+	} else if err != nil {
+		// A full disk must not keep an edge from starting.
+		slog.Warn("request ids may repeat after a restart if the clock steps back", "error", err)
 	}
 	return g, nil
 }

@@ -31,5 +31,14 @@ func (r Rate) Take(cell *Cell, now int64) (wait time.Duration) {
 	return 0
 }
 
+// Forgive empties a cell that owes more than this rate can run up. Where the rate never
+// changes, only a clock that stepped back leaves one, and its client has done nothing wrong.
+func (r Rate) Forgive(cell *Cell, now int64) {
+	const disorder = int64(time.Second) // between concurrent requests' readings of the clock
+	if int64(*cell) > now+r.tolerance+r.interval+disorder {
+		*cell = 0
+	}
+}
+
 // Refund undoes a Take, for a request that something else then refused.
 func (r Rate) Refund(cell *Cell) { *cell -= Cell(r.interval) }

@@ -113,6 +113,11 @@ func (n *node) start() {
 		if err == nil {
 			conn.Close()
 		}
+		select {
+		case <-ended:
+			t.Fatalf("%s does not start", n.name)
+		default:
+		}
 		return err
 	})
 	n.life.Add(1)
