@@ -5,6 +5,7 @@ package gate
 import (
 	"cmp"
 	"net/netip"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -25,7 +26,13 @@ type Request struct {
 	// WholePath is the normalised path when Path is cut short. Routes match on it.
 	WholePath string
 	Headers   Headers // may be nil
+	Cookies   Cookies // may be nil
+	// QueueFull says that the caller can hold no more requests, so a limit refuses what it would delay.
+	QueueFull bool
 }
+
+// Cookies finds a cookie's value by its name, or returns "".
+type Cookies interface{ Cookie(name string) string }
 
 // Headers finds a header's value by its name in any case, or returns "".
 type Headers interface{ Get(name string) string }
@@ -39,6 +46,28 @@ type Decision struct {
 	Policy          policy.ID     // the strictest that covers the request, whatever the verdict
 	Allowed         bool          // Policy is an allow
 	Route           *rules.Route  // nil if none matches
+
+	// Delay is how long the caller must hold a request that passes.
+	Delay time.Duration
+	// Excess is what became of a request over a route's limit, such as rules.ExcessRefuse; otherwise empty.
+	Excess string
+	// Allowance is set for a route that tells clients their allowance.
+	Allowance Allowance
+}
+
+// Allowance is what a client has left of the limit that it is nearest to.
+type Allowance struct {
+	Policies  string // the RateLimit-Policy field, which lists all the route's limits; empty for none
+	Name      string // the nearest of them
+	Remaining int
+	Reset     time.Duration // until there is more
+}
+
+// AppendField appends the value of the RateLimit field.
+func (a *Allowance) AppendField(dst []byte) []byte {
+	dst = append(append(append(dst, '"'), a.Name...), `";r=`...)
+	dst = append(strconv.AppendInt(dst, int64(a.Remaining), 10), ";t="...)
+	return strconv.AppendInt(dst, int64((a.Reset+time.Second-1)/time.Second), 10)
 }
 
 // Fill copies the decision into the request's record.
@@ -67,6 +96,8 @@ type Config struct {
 	Rules     *rules.Rules
 	Protected *policy.Protected
 	Bypass    bool // the off switch: judge everything, and enforce nothing
+	// Secret is the same on every edge. It salts the keys of the limits that they share.
+	Secret []byte
 }
 
 // Gate is one edge's gate. It is safe for concurrent use.
@@ -100,7 +131,7 @@ func (g *Gate) Decide(r *Request, now time.Time) Decision {
 		g.limits.apply(&d, r, now.UnixNano())
 	}
 	if config.Bypass {
-		d.Verdict, d.Status, d.RetryAfter = record.Pass, 0, 0
+		d.Verdict, d.Status, d.RetryAfter, d.Delay, d.Allowance = record.Pass, 0, 0, 0, Allowance{}
 	}
 	return d
 }
