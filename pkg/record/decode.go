@@ -50,7 +50,7 @@ func (d *Decoder) Decode(records []Record, batch []byte) ([]Record, error) {
 		if d.record(&records[last]); d.err != nil {
 			return records[:before], fmt.Errorf("%w: %w", ErrMalformed, d.err)
 		}
-		if records[last].Kind > KernelDrop {
+		if records[last].Kind > GuardRefusal {
 			records = records[:last]
 		}
 	}

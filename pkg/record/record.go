@@ -45,6 +45,8 @@ const (
 	Solve
 	// KernelDrop is Weight packets that a ban on Client dropped before they became requests.
 	KernelDrop
+	// GuardRefusal is Weight connections or streams of Client's that a guard refused or cut. Path names the guard.
+	GuardRefusal
 )
 
 // Overdue is how long an edge waits for the origin's answer before it reports a request without.
