@@ -3,14 +3,16 @@ package yamlconf
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
-	"github.com/goccy/go-yaml/ast"
+	"go.yaml.in/yaml/v3"
 )
 
 const (
 	maxNodes    = 400_000 // stops aliases that expand without end
+	maxMerges   = 64      // of << within <<
 	maxProblems = 100
 )
 
@@ -20,7 +22,6 @@ type decoder struct {
 	problems    []Problem
 	lines       map[string]int  // by key
 	failed      map[string]bool // keys that already have a problem
-	anchors     map[string]ast.Node
 	nodes       int
 }
 
@@ -42,12 +43,7 @@ func fieldsOf(v reflect.Value) []field {
 	return fields
 }
 
-func lineOf(node ast.Node) int {
-	if token := node.GetToken(); token != nil {
-		return token.Position.Line
-	}
-	return 0
-}
+func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
 
 func child(key, name string) string {
 	if key == "" || name == "" || name[0] == '[' {
@@ -64,38 +60,30 @@ func (d *decoder) fail(line int, key, format string, args ...any) {
 	d.failed[key] = true
 }
 
-// resolve looks through anchors, aliases and tags. It returns nil for no value.
-func (d *decoder) resolve(node ast.Node, key string) ast.Node {
-	for node != nil {
-		if d.nodes++; d.nodes > maxNodes {
-			d.fail(lineOf(node), "", "aliases expand to over %d values: write the values out", maxNodes)
-			return nil
-		}
-		switch n := node.(type) {
-		case *ast.AnchorNode:
-			d.anchors[n.Name.GetToken().Value], node = n.Value, n.Value
-		case *ast.AliasNode:
-			name := n.Value.GetToken().Value
-			if node = d.anchors[name]; node == nil {
-				d.fail(lineOf(n), key, "*%s names no anchor above it: quote a value that starts with *", name)
-			}
-		case *ast.TagNode:
-			node = n.Value
-		case *ast.NullNode:
-			return nil
-		default:
-			return node
-		}
+// resolve looks through an alias. It returns nil for no value.
+func (d *decoder) resolve(node *yaml.Node) *yaml.Node {
+	if node == nil {
+		return nil
 	}
-	return nil
+	if d.nodes++; d.nodes > maxNodes {
+		d.fail(node.Line, "", "aliases expand to over %d values: write the values out", maxNodes)
+		return nil
+	}
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	if isNull(node) {
+		return nil
+	}
+	return node
 }
 
-func (d *decoder) value(node ast.Node, v reflect.Value, key string) {
-	if node = d.resolve(node, key); node == nil {
+func (d *decoder) value(node *yaml.Node, v reflect.Value, key string) {
+	if node = d.resolve(node); node == nil {
 		return
 	}
 	if _, ok := d.lines[key]; !ok && key != "" {
-		d.lines[key] = lineOf(node)
+		d.lines[key] = node.Line
 	}
 	switch {
 	case v.Kind() == reflect.Pointer:
@@ -104,7 +92,7 @@ func (d *decoder) value(node ast.Node, v reflect.Value, key string) {
 		d.value(node, v.Elem(), key)
 	case isScalar(v):
 		if err := setScalar(node, v); err != nil {
-			d.fail(lineOf(node), key, "%v", err)
+			d.fail(node.Line, key, "%v", err)
 		}
 	case v.Kind() == reflect.Slice:
 		d.list(node, v, key)
@@ -115,25 +103,29 @@ func (d *decoder) value(node ast.Node, v reflect.Value, key string) {
 	}
 }
 
-func (d *decoder) list(node ast.Node, v reflect.Value, key string) {
-	items := []ast.Node{node}
-	if sequence, ok := node.(*ast.SequenceNode); ok {
-		items = sequence.Values
+func itemsOf(node *yaml.Node) []*yaml.Node {
+	if node.Kind == yaml.SequenceNode {
+		return node.Content
 	}
+	return []*yaml.Node{node}
+}
+
+func (d *decoder) list(node *yaml.Node, v reflect.Value, key string) {
+	items := itemsOf(node)
 	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
 	for i, item := range items {
 		itemKey := fmt.Sprintf("%s[%d]", key, i)
 		setDefaults(v.Index(i))
-		if item = d.resolve(item, itemKey); item == nil {
-			d.fail(lineOf(items[i]), itemKey, "is empty: fill it in or remove it")
+		if item = d.resolve(item); item == nil {
+			d.fail(items[i].Line, itemKey, "is empty: fill it in or remove it")
 		}
 		d.value(item, v.Index(i), itemKey)
 	}
 }
 
-func (d *decoder) names(node ast.Node, v reflect.Value, key string) {
+func (d *decoder) names(node *yaml.Node, v reflect.Value, key string) {
 	v.Set(reflect.MakeMap(v.Type()))
-	d.pairs(node, key, 0, func(name string, _ int, value ast.Node) {
+	d.pairs(node, key, 0, func(name string, _ int, value *yaml.Node) {
 		item := reflect.New(v.Type().Elem()).Elem()
 		setDefaults(item)
 		d.value(value, item, child(key, name))
@@ -141,9 +133,9 @@ func (d *decoder) names(node ast.Node, v reflect.Value, key string) {
 	})
 }
 
-func (d *decoder) section(node ast.Node, v reflect.Value, key string) {
+func (d *decoder) section(node *yaml.Node, v reflect.Value, key string) {
 	fields := fieldsOf(v)
-	d.pairs(node, key, 0, func(name string, line int, value ast.Node) {
+	d.pairs(node, key, 0, func(name string, line int, value *yaml.Node) {
 		for _, f := range fields {
 			if f.name == name {
 				d.value(value, f.value, child(key, name))
@@ -159,33 +151,35 @@ func (d *decoder) section(node ast.Node, v reflect.Value, key string) {
 }
 
 // pairs visits a mapping's entries, those merged in with << first.
-func (d *decoder) pairs(node ast.Node, key string, merges int, visit func(name string, line int, value ast.Node)) {
-	mapping, ok := node.(ast.MapNode)
-	if !ok || merges > maxNesting {
-		d.fail(lineOf(node), key, "expected a section of `key: value` lines (with a space after each colon)")
+func (d *decoder) pairs(node *yaml.Node, key string, merges int, visit func(name string, line int, value *yaml.Node)) {
+	if node.Kind != yaml.MappingNode || merges > maxMerges {
+		d.fail(node.Line, key, "expected a section of `key: value` lines (with a space after each colon)")
 		return
 	}
-	for it := mapping.MapRange(); it.Next(); {
-		if !it.Key().IsMergeKey() {
+	const mergeTag = "!!merge"
+	for pair := range slices.Chunk(node.Content, 2) {
+		if pair[0].ShortTag() != mergeTag {
 			continue
 		}
-		if merged := d.resolve(it.Value(), key); merged != nil {
-			d.pairs(merged, key, merges+1, visit)
+		for _, item := range slices.Backward(itemsOf(pair[1])) {
+			if merged := d.resolve(item); merged != nil {
+				d.pairs(merged, key, merges+1, visit)
+			}
 		}
 	}
 	seen := map[string]int{}
-	for it := mapping.MapRange(); it.Next(); {
-		if it.Key().IsMergeKey() {
+	for pair := range slices.Chunk(node.Content, 2) {
+		if pair[0].ShortTag() == mergeTag {
 			continue
 		}
-		name, line := it.Key().GetToken().Value, lineOf(it.Key())
+		name, line := pair[0].Value, pair[0].Line
 		if first, ok := seen[name]; ok {
 			delete(d.failed, child(key, name))
 			d.fail(line, child(key, name), "is already set on line %d: keep one of the two", first)
 			continue
 		}
 		seen[name], d.lines[child(key, name)] = line, line
-		visit(name, line, it.Value())
+		visit(name, line, pair[1])
 	}
 }
 

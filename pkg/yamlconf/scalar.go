@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/goccy/go-yaml/ast"
+	"go.yaml.in/yaml/v3"
 )
 
 func isScalar(v reflect.Value) bool {
@@ -20,16 +20,11 @@ func isScalar(v reflect.Value) bool {
 	return v.Kind() != reflect.Struct && v.Kind() != reflect.Slice && v.Kind() != reflect.Map
 }
 
-func setScalar(node ast.Node, v reflect.Value) error {
-	var text string
-	switch n := node.(type) {
-	case *ast.LiteralNode:
-		text = n.Value.Value
-	case ast.ScalarNode:
-		text = n.GetToken().Value
-	default:
+func setScalar(node *yaml.Node, v reflect.Value) error {
+	if node.Kind != yaml.ScalarNode {
 		return errors.New("expected one value, not a list or a section: quote it if it holds brackets or a colon")
 	}
+	text := node.Value
 	var err error
 	switch into := v.Addr().Interface().(type) {
 	case encoding.TextUnmarshaler:

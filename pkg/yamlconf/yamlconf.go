@@ -16,21 +16,18 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
+	"sort"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
 // MaxBytes bounds a document.
 const MaxBytes = 1 << 20
-
-// maxNesting bounds lists and sections within each other, on which the parser recurses.
-const maxNesting = 64
 
 // Problem is one thing wrong with a document.
 type Problem struct {
@@ -123,7 +120,7 @@ func (d *decoder) document(name string, source []byte, into any) error {
 	if err != nil {
 		return err
 	}
-	d.lines, d.failed, d.anchors = map[string]int{}, map[string]bool{}, map[string]ast.Node{}
+	d.lines, d.failed = map[string]int{}, map[string]bool{}
 	target := reflect.ValueOf(into).Elem()
 	setDefaults(target)
 	d.value(body, target, "")
@@ -136,52 +133,38 @@ func (d *decoder) document(name string, source []byte, into any) error {
 }
 
 // parse returns the body of the file's only document, which is nil for an empty one.
-func parse(name string, source []byte) (ast.Node, error) {
-	if line := tooDeep(source); line > 0 {
-		return nil, oneProblem(name, line, "values are nested deeper than the limit of %d", maxNesting)
-	}
-	file, err := parser.ParseBytes(source, 0, parser.AllowDuplicateMapKey())
-	if err != nil {
-		var syntax yaml.Error
-		if errors.As(err, &syntax) && syntax.GetToken() != nil {
-			return nil, oneProblem(name, syntax.GetToken().Position.Line,
-				"%s: indent with spaces, align the keys of a section, and quote values that hold { } [ ] : or #", syntax.GetMessage())
+func parse(name string, source []byte) (body *yaml.Node, err error) {
+	for documents := yaml.NewDecoder(bytes.NewReader(source)); ; {
+		var document yaml.Node
+		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+			return body, nil
+		} else if err != nil {
+			return nil, syntaxError(name, source, err)
 		}
-		return nil, oneProblem(name, 0, "is not YAML: %v", err)
-	}
-	var body ast.Node
-	for _, document := range file.Docs {
-		if document.Body == nil || document.Body.Type() == ast.DirectiveType {
+		if next := document.Content[0]; isNull(next) {
 			continue
+		} else if body != nil {
+			return nil, oneProblem(name, next.Line, "a second document starts here: remove the --- line and merge the two")
 		}
-		if body != nil {
-			return nil, oneProblem(name, lineOf(document.Body), "a second document starts here: remove the --- line and merge the two")
-		}
-		body = document.Body
+		body = document.Content[0]
 	}
-	return body, nil
 }
 
-// tooDeep returns the line on which brackets, or dashes in a row, pass maxNesting.
-func tooDeep(source []byte) int {
-	brackets := 0
-	for number, line := range bytes.Split(source, []byte("\n")) {
-		lead := line[:len(line)-len(bytes.TrimLeft(line, "-? "))]
-		deepest := bytes.Count(lead, []byte("- ")) + bytes.Count(lead, []byte("? "))
-		for _, c := range line {
-			switch c {
-			case '[', '{':
-				brackets++
-				deepest = max(deepest, brackets)
-			case ']', '}':
-				brackets = max(0, brackets-1)
+var parserPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+
+// syntaxError finds the line to blame, since the parser names the start of the section or none.
+func syntaxError(name string, source []byte, err error) error {
+	describe := func(err error) string { return parserPrefix.ReplaceAllString(err.Error(), "") }
+	lines := bytes.SplitAfter(source, []byte("\n"))
+	first := sort.Search(len(lines)-1, func(last int) bool {
+		documents := yaml.NewDecoder(bytes.NewReader(bytes.Join(lines[:last+1], nil)))
+		for {
+			if sofar := documents.Decode(new(yaml.Node)); sofar != nil {
+				return describe(sofar) == describe(err)
 			}
 		}
-		if deepest > maxNesting {
-			return number + 1
-		}
-	}
-	return 0
+	})
+	return oneProblem(name, first+1, "%s: indent with spaces, align the keys of a section, and quote a value that holds { } [ ] * or #", describe(err))
 }
 
 // Defaults gives a struct, and the sections inside it, their default values.

@@ -103,18 +103,19 @@ zzz: 1
 func TestRefusesWhatItCannotReadQuickly(t *testing.T) {
 	bomb := "name: x\nnamed:\n  a0: &a0 {count: 1}\nitems: &l [" + strings.Repeat("*a0, ", 300_000/2) + "]\n"
 	for text, want := range map[string]string{
-		"name: [a\n":                             "f:1",
-		"name: a\n---\nname: b\n":                "f:3: a second document",
-		"name: a\nitems:\n\t- count: 1\n":        "indent with spaces",
-		"name: *nowhere\n":                       "names no anchor",
-		"name: a\nitems: &a\n  - <<: *a\n":       "items[0]",
-		"name: a\nextra: &a\n  <<: *a\n":         "extra",
-		"name: " + strings.Repeat("[", 100):      "nested deeper",
-		"items:\n" + strings.Repeat("- ", 200):   "nested deeper",
-		strings.Repeat("#", MaxBytes+1):          "larger than the limit",
-		"just some words":                        "expected a section",
-		bomb:                                     "aliases expand",
-		"name: a\nitems:\n  -\n  - {count: 1}\n": "is empty",
+		"name: [a\n":                      "f:1",
+		"name: a\n---\nname: b\n":         "f:3: a second document",
+		"name: a\nitems:\n\t- count: 1\n": "f:3: found character that cannot start any token: indent with spaces",
+		"name: a\nextra:\n  count: 1\n  rate: 1\n on: no\nwait: 1s\n": "f:5",
+		"name: *nowhere\n":                         "f:1: unknown anchor",
+		"name: a\nitems: &a\n  - <<: *a\n":         "items[0]",
+		"name: a\nextra: &a\n  <<: *a\n":           "extra",
+		"name: " + strings.Repeat("[", 100_000):    "max depth",
+		"items:\n" + strings.Repeat("- ", 100_000): "max depth",
+		strings.Repeat("#", MaxBytes+1):            "larger than the limit",
+		"just some words":                          "expected a section",
+		bomb:                                       "aliases expand",
+		"name: a\nitems:\n  -\n  - {count: 1}\n":   "is empty",
 	} {
 		err := Decode("f", []byte(text), &document{})
 		if !errors.As(err, new(*Error)) || !strings.Contains(err.Error(), want) {
@@ -131,6 +132,19 @@ func TestOneItemNeedsNoBrackets(t *testing.T) {
 	var got document
 	if err := Decode("f", []byte("name: a\nitems: {count: 4}\n"), &got); err != nil || !cmp.Equal(got.Items, []item{{4, 1}}) || got.Extra != nil {
 		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestAColonInsideBracketsStaysInItsValue(t *testing.T) {
+	var got struct {
+		Join struct {
+			Centers []string `yaml:"centers"`
+			URL     string   `yaml:"url"`
+		} `yaml:"join"`
+	}
+	err := Decode("f", []byte("join: {centers: [eu.example.net:22000], url: http://127.0.0.1:80}"), &got)
+	if err != nil || fmt.Sprint(got) != "{{[eu.example.net:22000] http://127.0.0.1:80}}" {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 
