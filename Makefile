@@ -21,6 +21,10 @@ race:
 	go build -race -o bin/seawall-race ./cmd/seawall
 	SEAWALL=$(CURDIR)/bin/seawall-race go test -race -short -p 1 -timeout 40m ./...
 
+## faults: the fault test for ten minutes, from a new seed. Needs root.
+faults:
+	SEAWALL_FAULTS_SEED=random SEAWALL_FAULTS_FOR=10m go test ./cmd/seawall/faulttest -run 'TestFaults$$' -v -count 1 -timeout 0
+
 lint:
 	scripts/setup tools
 	go vet ./...

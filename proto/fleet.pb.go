@@ -500,7 +500,9 @@ type EdgeStatus struct {
 	ProtectsAlone bool     `protobuf:"varint,4,opt,name=protects_alone,json=protectsAlone,proto3" json:"protects_alone,omitempty"`
 	Warnings      []string `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// Sent to the leader only.
-	Demands       []*Demand `protobuf:"bytes,6,rep,name=demands,proto3" json:"demands,omitempty"`
+	Demands []*Demand `protobuf:"bytes,6,rep,name=demands,proto3" json:"demands,omitempty"`
+	// Sent to the leader only.
+	Trips         []*Trip `protobuf:"bytes,12,rep,name=trips,proto3" json:"trips,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -577,11 +579,20 @@ func (x *EdgeStatus) GetDemands() []*Demand {
 	return nil
 }
 
+func (x *EdgeStatus) GetTrips() []*Trip {
+	if x != nil {
+		return x.Trips
+	}
+	return nil
+}
+
 // How fast requests ask an edge for a quota.
 type Demand struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Policy        uint64                 `protobuf:"fixed64,1,opt,name=policy,proto3" json:"policy,omitempty"`
-	PerSecond     float64                `protobuf:"fixed64,2,opt,name=per_second,json=perSecond,proto3" json:"per_second,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Policy    uint64                 `protobuf:"fixed64,1,opt,name=policy,proto3" json:"policy,omitempty"`
+	PerSecond float64                `protobuf:"fixed64,2,opt,name=per_second,json=perSecond,proto3" json:"per_second,omitempty"`
+	// Set when `policy` stands for one key of a route's cluster limit: that limit's whole rate.
+	Limit         float64 `protobuf:"fixed64,3,opt,name=limit,proto3" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -626,6 +637,13 @@ func (x *Demand) GetPolicy() uint64 {
 func (x *Demand) GetPerSecond() float64 {
 	if x != nil {
 		return x.PerSecond
+	}
+	return 0
+}
+
+func (x *Demand) GetLimit() float64 {
+	if x != nil {
+		return x.Limit
 	}
 	return 0
 }
@@ -779,7 +797,7 @@ var File_seawall_v1_fleet_proto protoreflect.FileDescriptor
 const file_seawall_v1_fleet_proto_rawDesc = "" +
 	"\n" +
 	"\x16seawall/v1/fleet.proto\x12\n" +
-	"seawall.v1\x1a\x17seawall/v1/policy.proto\x1a\x16seawall/v1/state.proto\"\xf6\x01\n" +
+	"seawall.v1\x1a\x17seawall/v1/policy.proto\x1a\x18seawall/v1/service.proto\x1a\x16seawall/v1/state.proto\"\xf6\x01\n" +
 	"\x0eConnectRequest\x12)\n" +
 	"\x05hello\x18\x01 \x01(\v2\x11.seawall.v1.HelloH\x00R\x05hello\x120\n" +
 	"\x06status\x18\x02 \x01(\v2\x16.seawall.v1.EdgeStatusH\x00R\x06status\x125\n" +
@@ -815,7 +833,7 @@ const file_seawall_v1_fleet_proto_rawDesc = "" +
 	" \x01(\tR\rleaderAddress\x1a9\n" +
 	"\vLeasesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xd8\x01\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\x80\x02\n" +
 	"\n" +
 	"EdgeStatus\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12-\n" +
@@ -823,11 +841,13 @@ const file_seawall_v1_fleet_proto_rawDesc = "" +
 	"\x06bypass\x18\x03 \x01(\bR\x06bypass\x12%\n" +
 	"\x0eprotects_alone\x18\x04 \x01(\bR\rprotectsAlone\x12\x1a\n" +
 	"\bwarnings\x18\x05 \x03(\tR\bwarnings\x12,\n" +
-	"\ademands\x18\x06 \x03(\v2\x12.seawall.v1.DemandR\ademands\"?\n" +
+	"\ademands\x18\x06 \x03(\v2\x12.seawall.v1.DemandR\ademands\x12&\n" +
+	"\x05trips\x18\f \x03(\v2\x10.seawall.v1.TripR\x05trips\"U\n" +
 	"\x06Demand\x12\x16\n" +
 	"\x06policy\x18\x01 \x01(\x06R\x06policy\x12\x1d\n" +
 	"\n" +
-	"per_second\x18\x02 \x01(\x01R\tperSecond\"6\n" +
+	"per_second\x18\x02 \x01(\x01R\tperSecond\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\x01R\x05limit\"6\n" +
 	"\tSubscribe\x12)\n" +
 	"\x05after\x18\x01 \x01(\v2\x13.seawall.v1.VersionR\x05after\"c\n" +
 	"\x06Update\x12-\n" +
@@ -866,8 +886,9 @@ var file_seawall_v1_fleet_proto_goTypes = []any{
 	(*SnapshotPart)(nil),    // 11: seawall.v1.SnapshotPart
 	(*Range)(nil),           // 12: seawall.v1.Range
 	(*Version)(nil),         // 13: seawall.v1.Version
-	(*Change)(nil),          // 14: seawall.v1.Change
-	(*Policy)(nil),          // 15: seawall.v1.Policy
+	(*Trip)(nil),            // 14: seawall.v1.Trip
+	(*Change)(nil),          // 15: seawall.v1.Change
+	(*Policy)(nil),          // 16: seawall.v1.Policy
 }
 var file_seawall_v1_fleet_proto_depIdxs = []int32{
 	2,  // 0: seawall.v1.ConnectRequest.hello:type_name -> seawall.v1.Hello
@@ -882,17 +903,18 @@ var file_seawall_v1_fleet_proto_depIdxs = []int32{
 	10, // 9: seawall.v1.Heartbeat.leases:type_name -> seawall.v1.Heartbeat.LeasesEntry
 	13, // 10: seawall.v1.EdgeStatus.applied:type_name -> seawall.v1.Version
 	6,  // 11: seawall.v1.EdgeStatus.demands:type_name -> seawall.v1.Demand
-	13, // 12: seawall.v1.Subscribe.after:type_name -> seawall.v1.Version
-	13, // 13: seawall.v1.Update.version:type_name -> seawall.v1.Version
-	14, // 14: seawall.v1.Update.change:type_name -> seawall.v1.Change
-	15, // 15: seawall.v1.LocalDecisions.policies:type_name -> seawall.v1.Policy
-	0,  // 16: seawall.v1.FleetService.Connect:input_type -> seawall.v1.ConnectRequest
-	1,  // 17: seawall.v1.FleetService.Connect:output_type -> seawall.v1.ConnectResponse
-	17, // [17:18] is the sub-list for method output_type
-	16, // [16:17] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	14, // 12: seawall.v1.EdgeStatus.trips:type_name -> seawall.v1.Trip
+	13, // 13: seawall.v1.Subscribe.after:type_name -> seawall.v1.Version
+	13, // 14: seawall.v1.Update.version:type_name -> seawall.v1.Version
+	15, // 15: seawall.v1.Update.change:type_name -> seawall.v1.Change
+	16, // 16: seawall.v1.LocalDecisions.policies:type_name -> seawall.v1.Policy
+	0,  // 17: seawall.v1.FleetService.Connect:input_type -> seawall.v1.ConnectRequest
+	1,  // 18: seawall.v1.FleetService.Connect:output_type -> seawall.v1.ConnectResponse
+	18, // [18:19] is the sub-list for method output_type
+	17, // [17:18] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_seawall_v1_fleet_proto_init() }
@@ -901,6 +923,7 @@ func file_seawall_v1_fleet_proto_init() {
 		return
 	}
 	file_seawall_v1_policy_proto_init()
+	file_seawall_v1_service_proto_init()
 	file_seawall_v1_state_proto_init()
 	file_seawall_v1_fleet_proto_msgTypes[0].OneofWrappers = []any{
 		(*ConnectRequest_Hello)(nil),
