@@ -69,15 +69,25 @@ func TestBanExpiresWithNoAgent(t *testing.T) {
 	r.eventually(50*time.Millisecond, row{"the ban", r.tcp(1, webPort, frame.ACK), Clean})
 }
 
-func TestBannedRangeSparesTheHostsOwnConnections(t *testing.T) {
+func TestBanSparesTheHostsOwnConnections(t *testing.T) {
 	t.Parallel()
 	inBothFamilies(t, func(r *rig) {
 		r.client.Listen(":8080")
 		r.server.Listen(":80")
 		origin, resolver := r.dial(r.server, r.client, "tcp", 8080), r.dial(r.server, r.client, "udp", 53)
 		visitor := r.dial(r.client, r.server, "tcp", webPort)
-		must(r, r.Blacklist().Put([]Entry{{Range: netip.PrefixFrom(r.addressOf(r.client), 24).Masked(), AllPorts: Never}}))
-		r.check(row{"the origin", origin, OwnConnection}, row{"DNS", resolver, OwnConnection}, row{"a visitor", visitor, Blacklisted})
+		peer := r.addressOf(r.client)
+		for _, bits := range []int{24, r.around(0, 0).Bits()} {
+			ban := netip.PrefixFrom(peer, bits).Masked()
+			must(r, r.Blacklist().Put([]Entry{{Range: ban, AllPorts: Never}}))
+			r.check(
+				row{"the origin", origin, OwnConnection},
+				row{"DNS", resolver, OwnConnection},
+				row{"a visitor", visitor, Blacklisted},
+				row{"a segment for no connection", with(origin, func(p *frame.Packet) { p.From = netip.AddrPortFrom(peer, 1) }), Blacklisted},
+			)
+			must(r, r.Blacklist().Delete([]netip.Prefix{ban}))
+		}
 	})
 }
 

@@ -35,8 +35,8 @@ static __always_inline enum reason judge(struct xdp_md *ctx, const struct settin
 	if (ban) {
 		if (overrides_ban(client_ban, pkt))
 			return REASON_WHITELIST;
-		// A range may take in the origin, a resolver or the operator by accident.
-		if (!client_ban && !is_opening_syn(pkt) && !is_for_guarded_port(pkt) && has_connected_socket(ctx, pkt))
+		// A ban may take in the origin, a resolver or the operator by accident.
+		if (!is_opening_syn(pkt) && !is_for_guarded_port(pkt) && has_connected_socket(ctx, pkt))
 			return REASON_OWN_CONNECTION;
 		if (!cfg->bypass)
 			count_ban_drop(cpu, ban, pkt);

@@ -57,6 +57,19 @@ func TestPoliciesAndListsReachTheKernel(t *testing.T) {
 	})
 }
 
+func TestBlacklistingTheOriginLeavesTheSiteUp(t *testing.T) {
+	inBothFilters(t, func(s *site, _ string) {
+		serve(s.client.Listen(":8080"))
+		operator := newCaller(s.client, s.self.IPv4, ssh, true)
+		must(s, operator.call())
+		s.onBothAddresses("POST blacklist")
+		s.closed("blacklisted", ssh)
+		for _, each := range []caller{operator, newCaller(s.self, s.client.IPv4, 8080, false), newCaller(s.self, s.client.IPv6, 8080, false)} {
+			must(s, each.call())
+		}
+	})
+}
+
 func TestBansOutliveTheEdgeButNotTheirExpiry(t *testing.T) {
 	inBothFilters(t, func(s *site, section string) {
 		wide := []policy.ID{s.put(policy.Block, ip("192.0.2.0/25"), time.Hour), s.put(policy.Block, ip("2001:db8::/48"), time.Hour)}
@@ -65,6 +78,9 @@ func TestBansOutliveTheEdgeButNotTheirExpiry(t *testing.T) {
 		s.stop()
 		time.Sleep(250 * time.Millisecond)
 		s.closed("stopped, and the inner ranges have expired", web)
+		if s.logged("seawall xdp unload") != 1 {
+			s.Errorf("the stop must say that the bans stay:\n%s", &s.log)
+		}
 
 		s.lift(wide...)
 		s.start(section)

@@ -214,6 +214,10 @@ func (e *enforcer) close() (err error) {
 		// A lift or the off switch that came just before the stop must not be left behind.
 		e.applyInbox()
 		e.closed = true
+		if e.filter.outlivesProcess() {
+			e.opts.Log.Info("the kernel goes on filtering while the edge is down: `seawall xdp unload` ends that",
+				"interface", e.opts.Config.Interface, "bans", e.filter.bans.Len())
+		}
 		e.filter.close()
 		err = e.routes.reconcile(nil, nil)
 	})

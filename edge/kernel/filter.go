@@ -64,6 +64,10 @@ func (f *packetFilter) reconcile(bans, allows plan.Items) error {
 	return errors.Join(f.allows.Reconcile(allows), f.bans.Reconcile(bans))
 }
 
+func (f *packetFilter) outlivesProcess() bool {
+	return f != nil && (f.xdp == nil || f.xdp.Unpinned() == nil)
+}
+
 func (f *packetFilter) close() {
 	if f != nil && f.xdp != nil {
 		f.xdp.Close()

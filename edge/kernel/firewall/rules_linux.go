@@ -12,6 +12,13 @@ import (
 // Every rule works in this one register.
 const register = 1
 
+// Parts of a TCP header.
+const (
+	destinationPortOffset = 2
+	flagsOffset           = 13
+	syn, rst, ack         = 0x02, 0x04, 0x10
+)
+
 // steps is a rule, or a part of one.
 type steps = []expr.Any
 
@@ -31,6 +38,9 @@ func (t *Table) entryRules() []steps {
 		slices.Concat(transport(unix.IPPROTO_ICMPV6, 0, 1), compare(expr.CmpOpEq, 2), accept),
 		slices.Concat(transport(unix.IPPROTO_ICMPV6, 0, 1), compare(expr.CmpOpGte, 130), compare(expr.CmpOpLte, 137), accept),
 		slices.Concat(transport(unix.IPPROTO_ICMPV6, 0, 1), compare(expr.CmpOpEq, 143), accept),
+		// A ban may take in the origin or the operator by accident, so on other ports it only keeps connections from opening.
+		slices.Concat(transport(unix.IPPROTO_TCP, destinationPortOffset, 2), lookUp(t.guardedPort, absent),
+			transport(unix.IPPROTO_TCP, flagsOffset, 1), mask(syn|rst|ack), compare(expr.CmpOpNeq, syn), accept),
 		{&expr.Verdict{Kind: expr.VerdictJump, Chain: t.passes.Name}},
 		{&expr.Verdict{Kind: expr.VerdictJump, Chain: t.bans.Name}},
 	}
@@ -38,7 +48,6 @@ func (t *Table) entryRules() []steps {
 
 // ruleFor makes the rule that looks a packet's source up in a set.
 func (t *Table) ruleFor(set *rangeSet) *nftables.Rule {
-	const destinationPortOffset = 2
 	family, sourceOffset, size := byte(unix.NFPROTO_IPV4), uint32(12), uint32(net.IPv4len)
 	if set.id.ipv6 {
 		family, sourceOffset, size = unix.NFPROTO_IPV6, 8, net.IPv6len
@@ -46,15 +55,11 @@ func (t *Table) ruleFor(set *rangeSet) *nftables.Rule {
 
 	rule := slices.Concat(meta(expr.MetaKeyNFPROTO), compare(expr.CmpOpEq, family))
 	if set.id.kind == banGuardedPorts {
-		rule = slices.Concat(rule, transport(unix.IPPROTO_TCP, destinationPortOffset, 2), lookUp(t.guardedPort))
+		rule = slices.Concat(rule, transport(unix.IPPROTO_TCP, destinationPortOffset, 2), lookUp(t.guardedPort, present))
 	}
-	rule = slices.Concat(rule, steps{
-		&expr.Payload{DestRegister: register, Base: expr.PayloadBaseNetworkHeader, Offset: sourceOffset, Len: size},
-		&expr.Bitwise{
-			SourceRegister: register, DestRegister: register, Len: size,
-			Mask: net.CIDRMask(set.id.bits, int(size)*8), Xor: make([]byte, size),
-		},
-	}, lookUp(set.set))
+	rule = slices.Concat(rule,
+		steps{&expr.Payload{DestRegister: register, Base: expr.PayloadBaseNetworkHeader, Offset: sourceOffset, Len: size}},
+		mask(net.CIDRMask(set.id.bits, int(size)*8)...), lookUp(set.set, present))
 
 	if set.id.kind == pass {
 		return &nftables.Rule{Table: t.table, Chain: t.passes, Exprs: append(rule, &expr.Verdict{Kind: expr.VerdictAccept})}
@@ -74,6 +79,13 @@ func transport(protocol byte, offset, size uint32) steps {
 		steps{&expr.Payload{DestRegister: register, Base: expr.PayloadBaseTransportHeader, Offset: offset, Len: size}})
 }
 
-func lookUp(set *nftables.Set) steps {
-	return steps{&expr.Lookup{SourceRegister: register, SetName: set.Name, SetID: set.ID}}
+func mask(bits ...byte) steps {
+	return steps{&expr.Bitwise{SourceRegister: register, DestRegister: register, Len: uint32(len(bits)), Mask: bits, Xor: make([]byte, len(bits))}}
+}
+
+// What lookUp may require of a value.
+const present, absent = true, false
+
+func lookUp(set *nftables.Set, wanted bool) steps {
+	return steps{&expr.Lookup{SourceRegister: register, SetName: set.Name, SetID: set.ID, Invert: !wanted}}
 }
