@@ -15,7 +15,9 @@ const (
 	warmUp  = int(30 * time.Second / Interval)
 	memory  = int(30 * time.Minute / Interval)
 	toEnter = 3                                // in a row, so that one burst of visitors is no attack
-	toLeave = int(10 * time.Second / Interval) // in a row, so that a pulsing flood finds the defence up
+	toLeave = int(10 * time.Second / Interval) // since the last attack, so that a pulsing flood finds the defence up
+	// After this long with no attack, a rate that has settled anywhere under the threshold is the site's own.
+	toSettle = int(time.Minute / Interval)
 	// A sample is learned only once this many have followed it with no attack declared,
 	// which keeps a flood's first moments out of the baseline.
 	quarantine = int(2 * time.Second / Interval)
@@ -50,7 +52,10 @@ type Baseline struct {
 
 	waiting   []float64
 	defending bool
-	streak    int // of samples that argue for the other mode
+	streak    int // of samples over the threshold
+	// The samples of defence mode since it last saw an attack.
+	lull    int
+	lullSum float64
 }
 
 // Observe takes the next sample.
@@ -60,33 +65,29 @@ func (b *Baseline) Observe(rate float64, tuning Tuning) State {
 		WarmedUp: b.Samples >= warmUp, Rate: rate, Mean: b.Mean, Deviation: deviation,
 		Threshold: max(b.Mean+tuning.Sigmas*deviation, tuning.Floor),
 	}
+	if b.streak++; !state.WarmedUp || rate <= state.Threshold {
+		b.streak = 0
+	}
 
 	switch {
-	case b.defending:
-		// The way out lies halfway back to the mean.
-		b.count(rate <= (b.Mean+state.Threshold)/2, toLeave)
-	case state.WarmedUp:
-		b.waiting = append(b.waiting, min(rate, state.Threshold))
-		b.count(rate > state.Threshold, toEnter)
-	default:
+	case !state.WarmedUp:
 		b.learn(rate)
-	}
-	if len(b.waiting) > quarantine {
-		b.learn(b.waiting[0])
-		b.waiting = append(b.waiting[:0], b.waiting[1:]...)
+	case b.streak >= toEnter:
+		b.defending, b.lull, b.lullSum, b.waiting = true, 0, 0, b.waiting[:0]
+	case b.defending:
+		// The way out lies halfway back to the mean. The lull is judged by its
+		// average, since ordinary noise takes single samples over that line all the time.
+		b.lull, b.lullSum = b.lull+1, b.lullSum+rate
+		calm := b.lull >= toLeave && b.lullSum/float64(b.lull) <= (b.Mean+state.Threshold)/2
+		b.defending = !calm && b.lull < toSettle
+	default:
+		if b.waiting = append(b.waiting, min(rate, state.Threshold)); len(b.waiting) > quarantine {
+			b.learn(b.waiting[0])
+			b.waiting = append(b.waiting[:0], b.waiting[1:]...)
+		}
 	}
 	state.Defending = b.defending
 	return state
-}
-
-func (b *Baseline) count(arguesForChange bool, needed int) {
-	if !arguesForChange {
-		b.streak = 0
-		return
-	}
-	if b.streak++; b.streak == needed {
-		b.defending, b.streak, b.waiting = !b.defending, 0, b.waiting[:0]
-	}
 }
 
 // learn is Welford's update. Once the count stops at memory, old

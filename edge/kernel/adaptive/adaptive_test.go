@@ -88,16 +88,40 @@ func TestLeavesWithHysteresis(t *testing.T) {
 	var b Baseline
 	calm, _ := feed(&b, 5*time.Minute, noisy(2000, 100))
 	feed(&b, time.Second, steady(50_000))
-	if state, _ := feed(&b, time.Minute, steady(calm.Threshold-10)); !state.Defending {
+	if state, _ := feed(&b, 45*time.Second, steady(calm.Threshold-10)); !state.Defending {
 		t.Error("left just under the threshold")
 	}
-	for range 5 {
+	for range 10 {
+		feed(&b, time.Duration(toEnter)*Interval, steady(50_000))
 		if state, _ := feed(&b, 9*time.Second, steady(calm.Mean)); !state.Defending {
 			t.Fatal("left between pulses")
 		}
-		feed(&b, Interval, steady(50_000))
 	}
-	if state, _ := feed(&b, 10*time.Second, steady(calm.Mean)); state.Defending {
+	if state, _ := feed(&b, time.Second, steady(calm.Mean)); state.Defending {
 		t.Error("stayed after ten calm seconds")
+	}
+}
+
+func TestLeavesOnANoisySite(t *testing.T) {
+	var b Baseline
+	visitors := noisy(5000, 500)
+	feed(&b, 10*time.Minute, visitors)
+	for range 20 {
+		feed(&b, 5*time.Second, steady(50_000))
+		if _, defending := feed(&b, time.Minute, visitors); defending > toLeave {
+			t.Fatalf("defended for %d samples after the flood", defending)
+		}
+	}
+}
+
+func TestLeavesWhenASurgeSettlesUnderTheThreshold(t *testing.T) {
+	var b Baseline
+	feed(&b, 5*time.Minute, steady(10))
+	feed(&b, time.Minute, steady(2*usual.Floor))
+	if state, _ := feed(&b, time.Minute, steady(0.9*usual.Floor)); state.Defending {
+		t.Errorf("still defending: %+v", state)
+	}
+	if state, _ := feed(&b, 30*time.Minute, steady(0.9*usual.Floor)); state.Mean < usual.Floor/2 {
+		t.Errorf("the new rate was not learned: %+v", state)
 	}
 }
