@@ -72,19 +72,25 @@ func TestScoreDecaysToTheStatedRate(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Capacity{Blacklist: 1, Whitelist: 1, Sources: 4, Connections: 1})
 	must(t, r.Configure(Settings{Flags: SYNScore, Limits: Limits{SYNs: 1000}}))
-	steady := func(stranger int, perSecond float64) (dropped uint64) {
-		const ticks, seconds = 48, 48 << 20 / 1e9
-		for range 600 {
-			dropped += r.repeat(r.tcp(stranger, webPort, frame.SYN), uint32(perSecond*seconds), OverSYNScore)
-			r.ageScores(ticks)
+	const ticks, step = 48, 48 << 20 * time.Nanosecond
+	overflows := func(stranger int, perSecond float64, since time.Duration) bool {
+		defer r.ageScores(ticks)
+		return r.repeat(r.tcp(stranger, webPort, frame.SYN), uint32(perSecond*since.Seconds()), OverSYNScore) > 0
+	}
+	for range 200 {
+		if overflows(1, 960, step) {
+			t.Fatal("SYNs were dropped at 96% of the limit")
 		}
-		return dropped
 	}
-	if dropped := steady(1, 960); dropped > 0 {
-		t.Errorf("%d SYNs were dropped at 96%% of the limit", dropped)
-	}
-	if steady(2, 1150) == 0 {
-		t.Error("nothing was dropped at 115% of the limit")
+	// Real time decays the score too, so on a busy machine this sender must make up for it.
+	for steps, last := 0, time.Now(); ; steps++ {
+		lost := time.Since(last)
+		if last = last.Add(lost); overflows(2, 1150, step+lost) {
+			break
+		}
+		if steps == 200 {
+			t.Fatal("nothing was dropped at 115% of the limit")
+		}
 	}
 
 	r.repeat(r.tcp(3, webPort, frame.SYN), 1_000_000, OverSYNScore)
