@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/seawall-project/seawall/edge/state"
 	"github.com/seawall-project/seawall/pkg/policy"
 	"github.com/seawall-project/seawall/pkg/yamlconf"
 )
@@ -28,9 +29,10 @@ func TestListsHoldInUserSpaceWithoutXDP(t *testing.T) {
 
 	e.expect("POST blacklist", `{"ip": "203.0.113.7"}`, `{"ok": true, "ip": "203.0.113.7/32", "ttl_ms": 600000, "reason": "manual"}`)
 	e.expect("POST blacklist", `{"ip": "203.0.113.7/32", "ttl_ms": 90000, "reason": "<scan>"}`, `{"ttl_ms": 90000}`)
-	e.expect("POST blacklist", `{"ip": "2001:db8::1"}`, `{"ip": "2001:db8::/64"}`)
 	e.put(policy.Block, ip("198.51.100.0/24"), time.Hour) // not of the list
 	e.expect("GET config", "", `{"flags": 1}`)
+	e.expect("POST blacklist", `{"ip": "2001:db8::1"}`, `{"ip": "2001:db8::/64"}`)
+	e.expect("GET config", "", `{"flags": 129}`)
 	if !blocked("203.0.113.7") || !blocked("2001:db8::2") {
 		t.Error("the gate does not enforce the blacklist")
 	}
@@ -40,6 +42,7 @@ func TestListsHoldInUserSpaceWithoutXDP(t *testing.T) {
 		t.Errorf("the first item is %v", first)
 	}
 
+	e.expect("DELETE blacklist", `{"ip": "2001:db8::/64"}`, `{"removed": true}`)
 	e.expect("POST whitelist", `{"ip": "203.0.113.9/24"}`, `{"ok": true, "ip": "203.0.113.0/24"}`)
 	e.expect("GET whitelist", "", `{"count": 1}`)
 	e.start("{}").expect("GET config", "", `{"flags": 129}`)
@@ -53,6 +56,19 @@ func TestListsHoldInUserSpaceWithoutXDP(t *testing.T) {
 	if blocked("203.0.113.7") || e.logged("WARN") > 0 {
 		t.Errorf("still blocked, or a warning:\n%s", &e.log)
 	}
+}
+
+func TestRenewingAnEntryLeavesNoGap(t *testing.T) {
+	e := newEdge(t).start("{}")
+	e.put(policy.Block, ip("203.0.113.0/24"), time.Hour)
+	e.expect("POST whitelist", `{"ip": "203.0.113.7"}`, `{"ok": true}`)
+	e.store.Watch(func(state.Change) {
+		if e.gate.BlocksPeer(netip.MustParseAddr("203.0.113.7"), time.Now()) {
+			t.Error("the address was blocked for a moment")
+		}
+	})
+	e.expect("POST whitelist", `{"ip": "203.0.113.7"}`, `{"ok": true}`)
+	e.expect("GET whitelist", "", `{"count": 1}`)
 }
 
 func TestBadInputIsNamed(t *testing.T) {
@@ -101,6 +117,20 @@ func TestConfigHoldsUntilTheNodeFileChanges(t *testing.T) {
 	if e.logged("WARN") != 1 {
 		t.Errorf("a damaged file needs one warning:\n%s", &e.log)
 	}
+}
+
+func TestFlagsSentBackDoNotHoldDefenceModeOn(t *testing.T) {
+	e := newEdge(t).start("{}")
+	e.defence.state.Defending = true
+	e.expect("GET config", "", `{"flags": 17}`)
+	e.expect("POST config", `{"flags": 21}`, `{"flags": 21}`)
+	e.defence.state.Defending = false
+	e.expect("GET config", "", `{"flags": 5}`)
+
+	e.expect("POST config", `{"flags": 21}`, `{"flags": 21}`)
+	e.defence.state.Defending = true
+	e.expect("POST config", `{"flags": 29}`, `{"flags": 29}`)
+	e.start("{}").expect("GET config", "", `{"flags": 29}`)
 }
 
 func TestReadsAndWritesVersion1(t *testing.T) {

@@ -17,6 +17,8 @@ const (
 	defenceLease = 3 * time.Second
 	// baselineShelfLife is how long a stop may last for the learned SYN rate to be used again.
 	baselineShelfLife = 10 * time.Minute
+	// The baseline is also saved while the edge runs, or a crash in mid-flood would have it learn the flood.
+	baselineSaveInterval = baselineShelfLife / 2
 )
 
 // defence owns the XDP program's settings: the flags, the off switch and defence mode.
@@ -114,7 +116,12 @@ func (d *defence) tune(change tuning) error {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		if change.Flags != nil {
-			d.flags, r.Flags = *change.Flags, &override[bpf.Flags]{*change.Flags, d.config.flags()}
+			flags := *change.Flags
+			if d.state.Defending {
+				// A script that sends back the flags that it read during an attack must not hold defence mode on for good.
+				flags &= d.flags | ^bpf.Defence
+			}
+			d.flags, r.Flags = flags, &override[bpf.Flags]{flags, d.config.flags()}
 		}
 		if change.Sigmas != nil {
 			d.sigmas, r.Sigmas = *change.Sigmas, &override[float64]{*change.Sigmas, d.config.Adaptive.SigmaMultiplier}
@@ -137,6 +144,7 @@ func (d *defence) current() (bpf.Flags, float64, adaptive.State) {
 func (d *defence) run(ctx context.Context) {
 	ticker := time.NewTicker(adaptive.Interval)
 	defer ticker.Stop()
+	var saved time.Time
 	for failing := false; ; {
 		select {
 		case <-ctx.Done():
@@ -148,6 +156,10 @@ func (d *defence) run(ctx context.Context) {
 			d.log.Error("cannot adapt the XDP defence: it keeps its last settings", "error", err)
 		}
 		failing = err != nil
+		if _, _, now := d.current(); now.WarmedUp && time.Since(saved) > baselineSaveInterval {
+			saved = time.Now()
+			d.saveBaseline(saved)
+		}
 	}
 }
 
@@ -188,9 +200,13 @@ func (d *defence) observe(syns uint64, now time.Time) {
 
 // stop saves the baseline. Defence mode ends with its lease.
 func (d *defence) stop(now time.Time) {
+	_ = d.drive(nil) // writes nothing
+	d.saveBaseline(now)
+}
+
+func (d *defence) saveBaseline(now time.Time) {
 	d.mu.Lock()
 	learned := d.baseline.Learned
-	d.filter = nil
 	d.mu.Unlock()
 	if learned.Samples > 0 {
 		d.memory.change(func(r *remembered) { r.Baseline, r.Stopped = learned, now })

@@ -155,12 +155,14 @@ func TestSYNFloodStartsDefenceMode(t *testing.T) {
 	s.self.Run("ip", "route", "add", "198.18.0.0/15", "via", s.client.IPv4.String())
 	s.self.Sysctl("net.ipv4.tcp_syncookies", "1")
 	// A baseline from before a restart saves the warm-up.
+	stopped := time.Now()
 	openMemory(s.dir, nil).change(func(r *remembered) {
-		r.Baseline, r.Stopped = adaptive.Learned{Samples: 1000, Mean: 10, Variance: 4}, time.Now()
+		r.Baseline, r.Stopped = adaptive.Learned{Samples: 1000, Mean: 10, Variance: 4}, stopped
 	})
 	s.start(withXDP + "adaptive: {floor: 100}")
 	eventually(t, "it has a sample", func() bool { return s.Status().Adaptive.WarmedUp })
 	s.expect("GET config", "", `{"flags": 1}`)
+	eventually(t, "the baseline would survive a crash", func() bool { return openMemory(s.dir, nil).recall().Stopped.After(stopped) })
 
 	var frames [][]byte
 	forge := s.forge()

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/seawall-project/seawall/bpf"
 	"github.com/seawall-project/seawall/edge/state"
 	"github.com/seawall-project/seawall/pkg/policy"
 )
@@ -45,7 +44,7 @@ func (l *lists) count(p *policy.Policy, by int64) {
 		return
 	}
 	l.size(p.Action).Add(by)
-	if ip := p.Subject.IP; !ip.IsSingleIP() && !bpf.IsClient(ip) {
+	if !p.Subject.IP.IsSingleIP() {
 		l.ranges.Add(by)
 	}
 }
@@ -61,7 +60,8 @@ func isOn(list policy.Action) func(*policy.Policy) bool {
 	return func(p *policy.Policy) bool { return p.Source == policy.EdgeList && p.Action == list }
 }
 
-// replace takes a range off a list and puts any entries on it, in one step. It reports whether a live one was there.
+// replace puts any entries on a list before it takes the range's old ones off, so that
+// renewing an entry leaves no gap. It reports whether a live one was there.
 func (l *lists) replace(list policy.Action, prefix netip.Prefix, entries ...policy.Policy) (found bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -71,5 +71,8 @@ func (l *lists) replace(list policy.Action, prefix netip.Prefix, entries ...poli
 			old, found = append(old, each.ID), found || each.LiveAt(l.store.Now())
 		}
 	}
-	return found, l.store.ChangeLocal(entries, old)
+	if err := l.store.ChangeLocal(entries, nil); err != nil {
+		return found, err
+	}
+	return found, l.store.ChangeLocal(nil, old)
 }
