@@ -22,24 +22,11 @@ func (g *Gate) applyPolicies(d *Decision, config *Config, r *Request, hits []pol
 		}
 	}
 	enforceDetected, maxStep := config.Rules.Detect.Reach(g.region, r.Host, d.routeName())
-	protected := config.Protected.Contains(r.Client)
 	canBeAsked := r.Clearance == 0 && (d.Route == nil || d.Route.Clients != rules.ClientsAPI)
-	var strictest policy.Action
+	d.Policy = g.sift(hits, r.Client, config.Protected.Contains(r.Client), now)
 	for i := range hits {
 		hit := &hits[i]
 		detected := hit.Source == policy.Detector
-		if protected && (detected || hit.ByAddress && hit.Action == policy.Block) || !inSample(hit, r.Client) {
-			hit.Action = 0
-			continue
-		}
-		if hit.Action > strictest && hit.Action <= policy.Block {
-			strictest, d.Policy = hit.Action, hit.ID
-		}
-		if hit.Action == policy.Watch && hit.Rate > 0 && g.quotas.tripped(hit, now) {
-			if hit.Action = policy.Challenge; strictest == policy.Watch {
-				d.Policy = hit.ID // it ranks above an idle watch, and below a standing challenge
-			}
-		}
 		if detected && hit.Action > maxStep {
 			hit.Action, hit.Rate = maxStep, config.Rules.Detect.Ladder.QuotaRate
 		}
@@ -59,6 +46,28 @@ func (g *Gate) applyPolicies(d *Decision, config *Config, r *Request, hits []pol
 			d.refuse(record.Limit, enforced, statusTooManyRequests, wait)
 		}
 	}
+}
+
+// sift clears the action of each hit that does not apply to the client, turns a tripped
+// watch into a challenge, and returns the strictest policy.
+func (g *Gate) sift(hits []policy.Hit, client netip.Addr, protected bool, now int64) (id policy.ID) {
+	var strictest policy.Action
+	for i := range hits {
+		hit := &hits[i]
+		if protected && (hit.Source == policy.Detector || hit.ByAddress && hit.Action == policy.Block) || !inSample(hit, client) {
+			hit.Action = 0
+			continue
+		}
+		if hit.Action > strictest && hit.Action <= policy.Block {
+			strictest, id = hit.Action, hit.ID
+		}
+		if hit.Action == policy.Watch && hit.Rate > 0 && g.quotas.tripped(hit, now) {
+			if hit.Action = policy.Challenge; strictest == policy.Watch {
+				id = hit.ID // it ranks above an idle watch, and below a standing challenge
+			}
+		}
+	}
+	return id
 }
 
 // inSample picks the same clients on every edge, and other ones for each policy.

@@ -267,6 +267,9 @@ func (j *Judge) convict(q *inquiry, g *group, failures []*answer) {
 		return
 	}
 	failures = slices.DeleteFunc(slices.Clone(failures), func(a *answer) bool { return !subject.Matches(&a.Facts) })
+	if len(failures) == 0 {
+		return // only a forged collision of hashes gets here
+	}
 	unshown := failures[0].unshown
 	d := &decision{subject: subject, author: AuthorCohort, ceiling: policy.Challenge, spare: j.sparingBrowsers(j.spareFor(q.seen), failures)}
 	d.unsolved = g.level * j.rules.Thresholds.Patience.Seconds()

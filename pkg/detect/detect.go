@@ -7,7 +7,7 @@
 // cohorts, learns their baselines, questions those that surge, and runs the ladder.
 //
 //	record → Shard (cost.go, client.go, inside.go, signals.go, greed.go) → Report
-//	Report → Judge (cohort.go, inquiry.go, blame.go, ration.go, ladder.go) → Effects
+//	Report → Judge (cohort.go, inquiry.go, answers.go, blame.go, ration.go, ladder.go) → Effects
 package detect
 
 import (

@@ -311,7 +311,7 @@ func (j *Judge) renew(d *decision) {
 // reviewCohort lets a cohort climb only while nobody in it has proved to be a person,
 // and frees one whose sample was merely slow to answer.
 func (j *Judge) reviewCohort(d *decision) {
-	if d.peopleAt != 0 && d.ceiling > policy.Challenge {
+	if challenged := d.taken[policy.Challenge].id != 0; challenged && d.peopleAt != 0 && d.ceiling > policy.Challenge {
 		d.ceiling = policy.Challenge
 		j.moveTo(d, policy.Challenge)
 		j.unwatch(d.subject.JA4)

@@ -3,12 +3,9 @@ package detect
 import (
 	"bytes"
 	"encoding/json"
-	"flag"
 	"maps"
 	"math"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,25 +14,10 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/seawall-project/seawall/pkg/golden"
 	"github.com/seawall-project/seawall/pkg/policy"
 	"github.com/seawall-project/seawall/pkg/record"
 )
-
-var addGolden = flag.Bool("add-golden", false, "write the golden files that are missing; those that exist are what releases have stored")
-
-func golden(t testing.TB, name string, current func() []byte) []byte {
-	t.Helper()
-	path := filepath.Join("testdata", name)
-	data, err := os.ReadFile(path)
-	if os.IsNotExist(err) && *addGolden {
-		data = current()
-		err = os.WriteFile(path, data, 0o600)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
-}
 
 func fullReport() *Report {
 	s := sample{
@@ -62,14 +44,14 @@ func fullBriefing() *Briefing {
 func TestMessagesOfEveryReleaseAreRead(t *testing.T) {
 	future := protowire.AppendString(protowire.AppendTag(nil, 900, protowire.BytesType), "from a later release")
 	report, _ := fullReport().MarshalBinary()
-	for _, data := range [][]byte{report, golden(t, "report-v1.bin", func() []byte { return report }), slices.Concat(report, future)} {
+	for _, data := range [][]byte{report, golden.File(t, "report-v1.bin", func() []byte { return report }), slices.Concat(report, future)} {
 		var got Report
 		if err := got.UnmarshalBinary(data); err != nil || !reflect.DeepEqual(&got, fullReport()) {
 			t.Errorf("read %+v, %v", got, err)
 		}
 	}
 	briefing, _ := fullBriefing().MarshalBinary()
-	for _, data := range [][]byte{briefing, golden(t, "briefing-v1.bin", func() []byte { return briefing }), slices.Concat(briefing, future)} {
+	for _, data := range [][]byte{briefing, golden.File(t, "briefing-v1.bin", func() []byte { return briefing }), slices.Concat(briefing, future)} {
 		var got Briefing
 		if err := got.UnmarshalBinary(data); err != nil || !reflect.DeepEqual(&got, fullBriefing()) {
 			t.Errorf("read %+v, %v", got, err)
@@ -119,8 +101,8 @@ func (r *rig) appUser(int) record.Record {
 
 func TestStoredStateOfEveryReleaseIsRead(t *testing.T) {
 	old := seasoned(t)
-	saved := golden(t, "checkpoint-v1.bin", old.Judge.Checkpoint)
-	stored := golden(t, "profiles-v1.json", func() []byte {
+	saved := golden.File(t, "checkpoint-v1.bin", old.Judge.Checkpoint)
+	stored := golden.File(t, "profiles-v1.json", func() []byte {
 		data, _ := json.MarshalIndent(slices.Collect(maps.Values(old.profiles)), "", "  ")
 		return data
 	})
@@ -164,7 +146,7 @@ func TestUnreadableCheckpointStillRestoresLadders(t *testing.T) {
 
 func FuzzMessages(f *testing.F) {
 	for _, name := range []string{"report-v1.bin", "briefing-v1.bin", "checkpoint-v1.bin"} {
-		data := golden(f, name, nil)
+		data := golden.File(f, name, nil)
 		f.Add(data[:min(len(data), 2000)])
 	}
 	r := newRig(f, "")

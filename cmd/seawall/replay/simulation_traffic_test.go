@@ -166,7 +166,8 @@ func (w *world) bot(software policy.Facts) *actor {
 
 func (w *world) arrivals(rate, from, to float64) iter.Seq[float64] {
 	return func(yield func(float64) bool) {
-		for at := from + w.ExpFloat64()/rate; at < to && yield(at); at += w.ExpFloat64() / rate {
+		for at := from + w.ExpFloat64()/rate; at < to && yield(at); {
+			at += w.ExpFloat64() / rate
 		}
 	}
 }
