@@ -52,6 +52,7 @@ type cohorts struct {
 	resetAt float64
 	// A crowd that solved has raised the whole site by this factor, so each of its parts may rise too.
 	crowd, crowdUntil float64
+	risingAt          float64 // when some cohort was last on its way to a surge
 	refused           meter
 	surging           []uint64
 	site              float64 // the whole site's baseline
@@ -215,7 +216,9 @@ func (j *Judge) addToCohort(key uint64, c *cohort, baseline, cost, suspect float
 	}
 	before, surge := c.excess, surgeSeconds*j.floor()+baseline
 	c.excess += suspect
-	c.surged = c.surged || c.excess > surge/2
+	if c.excess > surge/2 {
+		c.surged, j.cohorts.risingAt = true, j.clock
+	}
 	if before <= surge && c.excess > surge {
 		j.cohorts.surging = append(j.cohorts.surging, key)
 	}

@@ -121,17 +121,20 @@ func (s *spread) entropy() float64 {
 
 // reservoir keeps a uniform sample of what it is offered.
 type reservoir[T any] struct {
-	items   []T
-	offered int
+	items          []T
+	offered, limit int
 }
 
 // slot returns where to write the next item, or nil if it is left out.
 func (r *reservoir[T]) slot(limit int, random *rand.Rand) *T {
-	if r.offered++; len(r.items) < limit {
+	if r.offered++; r.offered == 1 {
+		r.limit = limit // and so it stays until the drain, or the sample would not be uniform
+	}
+	if len(r.items) < r.limit {
 		r.items = append(r.items, *new(T))
 		return &r.items[len(r.items)-1]
 	}
-	if at := random.IntN(r.offered); at < limit {
+	if at := random.IntN(r.offered); at < r.limit {
 		return &r.items[at]
 	}
 	return nil

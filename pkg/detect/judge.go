@@ -155,6 +155,7 @@ func (j *Judge) Briefing() *Briefing {
 	b := &Briefing{
 		strained: j.strain.on, scale: j.scale, fastMs: j.strain.fastMs(), issued: j.issued,
 		known: j.software.known, costly: j.strain.costly,
+		calm: !j.strain.on && len(j.inquiries.open) == 0 && j.clock > j.cohorts.risingAt+lookBack,
 	}
 	for _, q := range j.inquiries.open {
 		b.questions = append(b.questions, q.policy.ID)

@@ -9,6 +9,7 @@ import (
 // How much one report holds. What does not fit is sampled, or waits for the next.
 const (
 	maxServed    = 512
+	calmServed   = 64 // enough to learn by, and to notice that more are wanted
 	maxRefused   = 64
 	maxOutcomes  = 64
 	maxProposals = 1024
@@ -128,4 +129,5 @@ type Briefing struct {
 	issued    policy.ID     // any later policy may be a question too
 	costly    []policy.Hash // sorted hashes of the paths that are slow by nature
 	known     []policy.Hash // sorted marks of the site's apps, partners and keys
+	calm      bool          // nothing is rising, so a small sample will do
 }

@@ -237,6 +237,8 @@ func (s *Shard) summarise(q *request, c *client) {
 	into, limit := &s.served, maxServed
 	if q.refused {
 		into, limit = &s.refused, maxRefused
+	} else if s.briefing.calm {
+		limit = calmServed
 	}
 	if cost <= 0 || q.cheap && q.Kind == record.LateOutcome && !waited {
 		return

@@ -121,4 +121,5 @@ func (b *Briefing) fields(c *codec) {
 	integer(c, 5, &b.issued)
 	integers(c, 6, &b.costly, maxCostlyPaths)
 	integers(c, 7, &b.known, maxKnown)
+	c.flag(8, &b.calm)
 }

@@ -38,7 +38,7 @@ func fullReport() *Report {
 }
 
 func fullBriefing() *Briefing {
-	return &Briefing{true, 2, 30, []policy.ID{4, 5}, 6, []policy.Hash{7, 8}, []policy.Hash{9, math.MaxUint64}}
+	return &Briefing{true, 2, 30, []policy.ID{4, 5}, 6, []policy.Hash{7, 8}, []policy.Hash{9, math.MaxUint64}, false}
 }
 
 func TestMessagesOfEveryReleaseAreRead(t *testing.T) {

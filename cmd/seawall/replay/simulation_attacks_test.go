@@ -282,7 +282,7 @@ var crowds = []scenario{
 		w.hiddenLoad = 400
 		w.wakeApp(w.app)
 	}},
-	{name: "a sick origin from a cold start", from: onset, size: 10, play: func(w *world) { w.hiddenLoad = 4000 }},
+	{name: "a sick origin from a cold start", from: onset, size: 10, asked: 0.04, play: func(w *world) { w.hiddenLoad = 4000 }},
 	{name: "a new browser release", size: 8, from: onset - 180, play: func(w *world) {
 		release := browserBuild{userAgent: "Mozilla/5.0 (%s) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/152.0.0.0 Safari/537.36", Facts: w.tool("")}
 		w.crowd(12, func() *actor { return &actor{Facts: w.at(w.build(release), w.address()), solves: true} }, "")
