@@ -45,11 +45,11 @@ func Unsolved(x *exchange.Exchange, requestID string, reason error) {
 }
 
 // Limit says that the client is too fast. A zero status means 429.
-func Limit(x *exchange.Exchange, requestID string, status int, wait time.Duration) {
+func Limit(x *exchange.Exchange, requestID string, status int, wait time.Duration, extra ...exchange.Field) {
 	if status == 0 {
 		status = http.StatusTooManyRequests
 	}
-	limited.send(x, status, values{requestID: requestID, retryAfter: retryAfter(wait)})
+	limited.send(x, status, values{requestID: requestID, retryAfter: retryAfter(wait)}, extra...)
 }
 
 // Block says that the client is blocked.
@@ -91,7 +91,7 @@ type scratch struct {
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
-func (p *page) send(x *exchange.Exchange, status int, v values) {
+func (p *page) send(x *exchange.Exchange, status int, v values, extra ...exchange.Field) {
 	s := scratches.Get().(*scratch) //nolint:forcetypeassert // The pool holds nothing else.
 	defer scratches.Put(s)
 
@@ -110,5 +110,6 @@ func (p *page) send(x *exchange.Exchange, status int, v values) {
 		s.header = append(s.header, exchange.Field{Name: "Retry-After", Value: v.retryAfter})
 	}
 	s.body = body.fill(s.body[:0], &v)
+	s.header = append(s.header, extra...)
 	x.Respond(status, s.header, s.body)
 }

@@ -62,6 +62,7 @@ type Proxy struct {
 	issuer   challenge.Issuer
 	redeemed redeemed
 	metrics  metrics
+	limiting *limiting
 	warned   atomic.Int64 // the Unix second of the last warning
 }
 
@@ -71,7 +72,7 @@ func New(config Config) *Proxy {
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	return &Proxy{config: config, issuer: challenge.NewIssuer(config.Keys), metrics: newMetrics(config.Metrics)}
+	return &Proxy{config: config, issuer: challenge.NewIssuer(config.Keys), metrics: newMetrics(config.Metrics), limiting: newLimiting(config.Metrics)}
 }
 
 // upstreamOf finds a route's upstream. The rules are the fleet's and the upstreams this

@@ -24,7 +24,7 @@ func (p *Proxy) Serve(x *exchange.Exchange) {
 	p.resolveClient(v)
 	p.gatherFacts(v)
 	p.identify(v)
-	v.decision = p.config.Gate.Decide(&v.request, v.now)
+	p.decide(v)
 	v.decision.Fill(&v.Record)
 
 	switch verdict := v.decision.Verdict; {
@@ -44,7 +44,7 @@ func (p *Proxy) refuse(v *visit) {
 	case record.Challenge:
 		page.Challenge(v.Exchange, v.id, p.newToken(v))
 	case record.Limit:
-		page.Limit(v.Exchange, v.id, d.Status, d.RetryAfter)
+		page.Limit(v.Exchange, v.id, d.Status, d.RetryAfter, v.allowanceHeader()...)
 	case record.Shed:
 		page.Shed(v.Exchange, v.id, d.RetryAfter)
 	default:

@@ -33,6 +33,7 @@ type visit struct {
 	request    gate.Request
 	decision   gate.Decision
 	forwarding origin.Forwarding
+	allowance  [2]exchange.Field
 
 	id        string // Record.ID in decimal: what the client is shown
 	foreignID string // a trusted proxy's X-Request-Id
@@ -143,6 +144,7 @@ func (p *Proxy) identify(v *visit) {
 func (p *Proxy) forwarding(v *visit) *origin.Forwarding {
 	f, client := &v.forwarding, v.request.Client
 	f.TrustedPeer, f.Proto, f.JA4 = v.trusted, v.scheme(), v.request.JA4
+	f.ReplyHeader = v.allowanceHeader()
 	f.RealIP = v.keep(client.AppendTo(v.scratch))
 	f.ForwardedFor = f.RealIP
 	if peer := v.Peer.Addr(); peer != client {
