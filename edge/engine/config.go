@@ -10,6 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/seawall-project/seawall/edge/exchange"
+	"github.com/seawall-project/seawall/edge/guard"
+	"github.com/seawall-project/seawall/pkg/yamlconf"
 )
 
 // Config describes a Server. Only Handler is required.
@@ -18,10 +20,22 @@ type Config struct {
 	// Admit is asked about each new connection before a byte of it is read. If it
 	// says no, the connection is reset. It must not wait.
 	Admit func(peer netip.Addr) bool
-	// Timeouts that are zero take their defaults.
+	// Site connects the listeners' guards to the rest of the edge.
+	Site guard.Site
+	// MaxConnections bounds all listeners together. Zero takes what the limit on descriptors allows.
+	MaxConnections int
+	// Timeouts stand in for those that a listener leaves at zero, and have defaults themselves.
 	Timeouts Timeouts
 	Log      *slog.Logger
 	Metrics  prometheus.Registerer
+}
+
+// Listener describes one port.
+type Listener struct {
+	Address      string
+	Certificates Certificates // nil for plain HTTP
+	Timeouts     Timeouts
+	Guards       guard.Config
 }
 
 // Certificates chooses the certificate for a handshake, as in tls.Config.GetCertificate.
@@ -31,18 +45,30 @@ type Certificates func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 // transfer that is moving, a quiet reply stream or a quiet WebSocket.
 type Timeouts struct {
 	// Head is the time for a TLS handshake, and for a request's head from its first byte.
-	Head time.Duration
+	Head time.Duration `yaml:"head"`
 	// Idle is how long a connection may carry no request.
-	Idle time.Duration
+	Idle time.Duration `yaml:"idle"`
 	// Stall is how long a client may send none of the body it owes, or take none of its reply.
-	Stall time.Duration
+	Stall time.Duration `yaml:"stall"`
 }
 
-func (t Timeouts) withDefaults() Timeouts {
-	return Timeouts{
-		Head: cmp.Or(t.Head, 20*time.Second),
-		// Over the minute for which many balancers keep theirs, so that they close first.
-		Idle:  cmp.Or(t.Idle, 75*time.Second),
-		Stall: cmp.Or(t.Stall, 60*time.Second),
+var defaultTimeouts = Timeouts{
+	Head: 20 * time.Second,
+	// Over the minute for which many balancers keep theirs, so that they close first.
+	Idle:  75 * time.Second,
+	Stall: 60 * time.Second,
+}
+
+// Defaults sets what a node file may leave out.
+func (t *Timeouts) Defaults() { *t = defaultTimeouts }
+
+// Check validates a node file's section.
+func (t *Timeouts) Check(check *yamlconf.Checker) {
+	for key, timeout := range map[string]time.Duration{"head": t.Head, "idle": t.Idle, "stall": t.Stall} {
+		check.Require(timeout >= time.Second, key, "must be 1s or more")
 	}
+}
+
+func (t Timeouts) or(other Timeouts) Timeouts {
+	return Timeouts{Head: cmp.Or(t.Head, other.Head), Idle: cmp.Or(t.Idle, other.Idle), Stall: cmp.Or(t.Stall, other.Stall)}
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"crypto/tls"
 	"io"
 	"net"
 	"net/netip"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/seawall-project/seawall/edge/exchange"
+	"github.com/seawall-project/seawall/edge/guard"
 	"github.com/seawall-project/seawall/edge/http1"
 	"github.com/seawall-project/seawall/edge/socket"
 )
@@ -39,19 +39,25 @@ type stream interface {
 
 // conn is a client's connection. It is all that an idle one holds, besides its goroutine.
 type conn struct {
-	server *Server
+	*listener
 	sock   *socket.Conn
 	stream stream
 	peer   netip.AddrPort
 	tls    *exchange.TLS
 	state  atomic.Int32
+	// streams is how many HTTP/2 requests are in flight, plus one; zero for HTTP/1.
+	streams atomic.Int32
+
+	guarded          guard.Conn
+	reading, writing guard.Meter
 
 	session   *session // nil between requests
 	firstByte [1]byte
 }
 
-func (c *conn) serve(secure *tls.Config) {
-	defer c.server.forget(c)
+func (c *conn) serve() {
+	defer c.forget()
+	defer c.guarded.Close()
 	defer func() {
 		if cause := recover(); cause != nil {
 			c.server.logPanic(cause)
@@ -59,9 +65,10 @@ func (c *conn) serve(secure *tls.Config) {
 		}
 		_ = c.stream.Close() // Nobody is left to tell.
 	}()
-	c.sock.LimitWrites(socket.Patience{Limit: c.server.timeouts.Stall})
-	if secure != nil {
-		protocol, ok := c.handshake(secure)
+	c.writing = c.guarded.Reply(c.timeouts.Stall)
+	c.sock.LimitWrites(socket.Patience{Pacer: &c.writing})
+	if c.secure != nil {
+		protocol, ok := c.handshake()
 		if !ok {
 			return
 		}
@@ -73,6 +80,29 @@ func (c *conn) serve(secure *tls.Config) {
 		}
 	}
 	c.serveHTTP1()
+}
+
+func (c *conn) forget() {
+	c.server.mu.Lock()
+	defer c.server.mu.Unlock()
+	delete(c.conns, c)
+}
+
+// atRest reports whether the connection carries no request.
+func (c *conn) atRest() bool { return c.state.Load() == idle || c.streams.Load() == 1 }
+
+// paceHead puts the reads that follow under the guard against slow heads.
+func (c *conn) paceHead(arrived int) { c.paceReads(c.guarded.Head(c.timeouts.Head, arrived)) }
+
+func (c *conn) paceReads(meter guard.Meter) {
+	c.reading.Finish()
+	c.reading = meter
+	c.sock.LimitReads(socket.Patience{Pacer: &c.reading})
+}
+
+func (c *conn) unpaceReads() {
+	c.reading.Finish()
+	c.sock.LimitReads(socket.Patience{})
 }
 
 func (s *Server) logPanic(cause any) {

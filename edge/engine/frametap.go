@@ -35,6 +35,8 @@ const (
 type frameTap struct {
 	net.Conn
 	in      *bufio.Reader
+	judge   frameJudge
+	peek    func(int) ([]byte, error) // in.Peek, bound once
 	frame   []byte
 	pending []byte // of frame, not yet handed to the server
 	passing int    // bytes to hand over unseen
@@ -45,8 +47,9 @@ type frameTap struct {
 	opening    bool // the current block opens a stream, and is not a trailer
 }
 
-func newFrameTap(conn net.Conn, input io.Reader) *frameTap {
-	t := &frameTap{Conn: conn, in: bufio.NewReaderSize(input, tapBuffer), passing: len(http2.ClientPreface)}
+func newFrameTap(conn net.Conn, input io.Reader, judge frameJudge) *frameTap {
+	t := &frameTap{Conn: conn, judge: judge, in: bufio.NewReaderSize(input, tapBuffer), passing: len(http2.ClientPreface)}
+	t.peek = t.in.Peek
 	t.decoder = hpack.NewDecoder(hpackTableSize, func(f hpack.HeaderField) { t.order.Add(f.Name) })
 	t.decoder.SetMaxStringLength(2 * http1.MaxRequestHead) // Beyond the server's own limit.
 	return t
@@ -55,7 +58,7 @@ func newFrameTap(conn net.Conn, input io.Reader) *frameTap {
 func (t *frameTap) Read(p []byte) (int, error) {
 	if len(t.pending) == 0 && t.passing == 0 {
 		if err := t.nextFrame(); err != nil {
-			return 0, err
+			return 0, calmIfSlow(err)
 		}
 	}
 	if len(t.pending) > 0 {
@@ -74,6 +77,13 @@ func (t *frameTap) nextFrame() error {
 		return err
 	}
 	length, kind := int(binary.BigEndian.Uint32(t.frame)>>8), http2.FrameType(t.frame[3])
+	header := http2.FrameHeader{Type: kind, Length: uint32(length), StreamID: binary.BigEndian.Uint32(t.frame[5:]) &^ (1 << 31)}
+	if kind == http2.FrameHeaders {
+		t.order, t.opening, t.lastStream = exchange.OrderHash{}, header.StreamID > t.lastStream, max(header.StreamID, t.lastStream)
+	}
+	if err := t.judge.frame(header, t.opening, t.peek); err != nil {
+		return err
+	}
 	if kind != http2.FrameHeaders && kind != http2.FrameContinuation || length > maxFrame {
 		t.pending, t.passing = t.frame, length
 		return nil
@@ -93,8 +103,6 @@ func (t *frameTap) nextFrame() error {
 func (t *frameTap) readFragment(kind http2.FrameType) error {
 	flags, start, end := http2.Flags(t.frame[4]), frameHeaderSize, len(t.frame)
 	if kind == http2.FrameHeaders {
-		stream := binary.BigEndian.Uint32(t.frame[5:]) &^ (1 << 31)
-		t.order, t.opening, t.lastStream = exchange.OrderHash{}, stream > t.lastStream, max(stream, t.lastStream)
 		if flags.Has(http2.FlagHeadersPadded) {
 			if start++; start <= end {
 				end -= int(t.frame[frameHeaderSize])
@@ -110,6 +118,9 @@ func (t *frameTap) readFragment(kind http2.FrameType) error {
 	last := flags.Has(http2.FlagHeadersEndHeaders)
 	if _, err := t.decoder.Write(t.frame[start:end]); err != nil || last && t.decoder.Close() != nil {
 		return http2.ConnectionError(http2.ErrCodeCompression)
+	}
+	if last {
+		t.judge.endBlock()
 	}
 	if last && t.opening {
 		t.insertOrder(end)

@@ -91,7 +91,7 @@ func TestTapAddsTheOrderToRequestsOnly(t *testing.T) {
 			c.headers(frame, maxFrame-9, fields[0])
 			want = append(want, withOrder(fields), fields[:1])
 		}
-		if diff := cmp.Diff(want, blocks(newFrameTap(nil, iotest.HalfReader(&c.wire)))); diff != "" {
+		if diff := cmp.Diff(want, blocks(newFrameTap(nil, iotest.HalfReader(&c.wire), lenient{}))); diff != "" {
 			t.Fatal(diff)
 		}
 	})
@@ -107,10 +107,15 @@ func FuzzTapChangesOnlyTheOrderField(f *testing.F) {
 	f.Add(c.wire.Bytes())
 	f.Fuzz(func(t *testing.T, wire []byte) {
 		direct := blocks(bytes.NewReader(wire))
-		for i, block := range blocks(newFrameTap(nil, bytes.NewReader(wire))) {
+		for i, block := range blocks(newFrameTap(nil, bytes.NewReader(wire), lenient{})) {
 			if i >= len(direct) || !cmp.Equal(block, direct[i]) && !cmp.Equal(block, withOrder(direct[i])) {
 				t.Fatalf("block %d is %v through the tap; without it the blocks are %v", i, block, direct)
 			}
 		}
 	})
 }
+
+type lenient struct{}
+
+func (lenient) frame(http2.FrameHeader, bool, func(int) ([]byte, error)) error { return nil }
+func (lenient) endBlock()                                                      {}

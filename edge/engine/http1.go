@@ -65,7 +65,7 @@ func (c *conn) serveHTTP1() {
 
 // awaitRequest waits, without a session, until input arrives.
 func (c *conn) awaitRequest() bool {
-	c.sock.LimitReads(socket.Patience{Limit: c.server.timeouts.Idle, Total: true})
+	c.sock.LimitReads(socket.Patience{Limit: c.timeouts.Idle, Total: true})
 	var n int
 	if c.tls == nil {
 		n, _ = c.sock.ReadBorrowed(c) // Any error ends the connection.
@@ -86,19 +86,27 @@ func (c *conn) serveRequest(first bool) bool {
 	x.Reset()
 	x.Peer, x.TLS, x.Reply = c.peer, c.tls, &s.reply
 
-	c.sock.LimitReads(socket.Patience{Limit: c.server.timeouts.Head, Total: true})
+	c.paceHead(len(s.in.Buffered()))
 	framing, err := s.in.ReadRequest(&x.Request)
+	c.reading.Finish()
 	if err != nil {
 		c.serveOther(err, first)
 		return false
 	}
 	s.reply.reset(c, framing.KeepAlive)
 	if framing.Length != 0 {
-		c.sock.LimitReads(socket.Patience{Limit: c.server.timeouts.Stall})
+		c.paceReads(c.guarded.Body(c.timeouts.Stall))
 		s.body.reset(c, framing)
 		x.Body = &s.body
 	}
-	c.server.handler.Serve(x)
+	if fault := c.guarded.CheckSize(&x.Request); fault != nil {
+		s.reply.keepAlive, s.reply.mayBeSending = false, true
+		c.server.refuse(x, fault)
+	} else {
+		c.server.handler.Serve(x)
+	}
+	c.reading.Finish()
+	c.writing.Finish()
 	return c.finishRequest()
 }
 
@@ -142,6 +150,7 @@ func (c *conn) finishRequest() bool {
 type requestBody struct {
 	http1.Body
 	conn *conn
+	size bodySize
 	// For the replying goroutine, while another reads.
 	ended, failed atomic.Bool
 	interrupted   bool
@@ -149,13 +158,16 @@ type requestBody struct {
 
 func (b *requestBody) reset(c *conn, framing http1.Framing) {
 	b.Reset(c.session.in, framing)
-	b.conn, b.interrupted = c, false
+	b.conn, b.size, b.interrupted = c, bodySize{guarded: &c.guarded}, false
 	b.ended.Store(false)
 	b.failed.Store(false)
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
-	n, err := b.Body.Read(p)
+	n, err := b.size.add(b.Body.Read(p))
+	if b.Ended() {
+		b.conn.reading.Finish()
+	}
 	b.ended.Store(b.Ended())
 	b.failed.Store(err != nil && !b.Ended())
 	return n, err
@@ -178,7 +190,7 @@ func (b *requestBody) finish(discard bool) bool {
 		return false
 	}
 	if discard && !b.Ended() {
-		b.conn.sock.LimitReads(socket.Patience{Limit: b.conn.server.timeouts.Head, Total: true})
+		b.conn.sock.LimitReads(socket.Patience{Limit: b.conn.timeouts.Head, Total: true})
 		for left := maxDiscard; left >= 0; {
 			data, err := b.Next()
 			if err != nil {

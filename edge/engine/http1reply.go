@@ -154,7 +154,8 @@ func (r *http1Replier) Switch(header exchange.Header) (exchange.Tunnel, error) {
 	r.out = exchange.AppendHeader(exchange.AppendStatusLine(r.out, http.StatusSwitchingProtocols), header)
 	r.out = append(r.out, "Connection: Upgrade\r\n\r\n"...)
 	r.ended, r.keepAlive = true, false
-	r.conn.sock.LimitReads(socket.Patience{})
+	r.conn.unpaceReads()
+	r.conn.sock.LimitWrites(socket.Patience{Limit: r.conn.timeouts.Stall})
 	return tunnel{r.conn.stream, r.conn.session.in}, r.Flush()
 }
 

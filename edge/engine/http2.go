@@ -7,18 +7,14 @@ import (
 	"log"
 	"net/http"
 	"strconv"
-	"sync"
-	"time"
 
 	"golang.org/x/net/http2"
 
 	"github.com/seawall-project/seawall/edge/exchange"
 	"github.com/seawall-project/seawall/edge/http1"
-	"github.com/seawall-project/seawall/edge/socket"
 )
 
 const (
-	maxStreams = 128
 	// maxFrame is the protocol's smallest allowed limit. A frame is held whole while it is read.
 	maxFrame = 16 << 10
 	// A connection buffers at most connectionWindow of uploads that the origin has
@@ -36,14 +32,14 @@ type http2Server struct {
 }
 
 //nolint:staticcheck // See http2Server.
-func newHTTP2Server(timeouts Timeouts) *http2Server {
+func newHTTP2Server(timeouts Timeouts, maxStreams int) *http2Server {
 	h := &http2Server{
 		base: &http.Server{
 			MaxHeaderBytes: http1.MaxRequestHead,
 			ErrorLog:       log.New(io.Discard, "", 0), // Any client could fill the log.
 		},
 		server: &http2.Server{
-			MaxConcurrentStreams:         maxStreams,
+			MaxConcurrentStreams:         uint32(maxStreams),
 			MaxReadFrameSize:             maxFrame,
 			IdleTimeout:                  timeouts.Idle,
 			MaxUploadBufferPerConnection: connectionWindow,
@@ -62,15 +58,22 @@ func (h *http2Server) goAway() {
 
 //nolint:staticcheck // See http2Server.
 func (c *conn) serveHTTP2(input io.Reader) {
-	c.sock.LimitReads(socket.Patience{})
-	h := c.server.http2
-	h.server.ServeConn(newFrameTap(newBatchWriter(c.stream), input), &http2.ServeConnOpts{
-		BaseConfig: h.base,
-		Handler:    http.HandlerFunc(c.serveStream),
+	c.unpaceReads()
+	c.streams.Store(1)
+	judge := &frameGuard{conn: c, frames: c.guarded.Frames()}
+	c.http2.server.ServeConn(newFrameTap(newBatchWriter(c.stream), input, judge), &http2.ServeConnOpts{
+		BaseConfig: c.http2.base,
+		Handler:    http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { c.serveStream(w, r, judge) }),
 	})
 }
 
-func (c *conn) serveStream(w http.ResponseWriter, r *http.Request) {
+func (c *conn) serveStream(w http.ResponseWriter, r *http.Request, judge *frameGuard) {
+	if r.Context().Err() != nil { // The origin need not hear of a request that is reset already.
+		judge.abandoned.Add(1)
+		return
+	}
+	c.streams.Add(1)
+	defer c.streams.Add(-1)
 	order := takeOrder(r.Header)
 	adapter := exchange.FromHTTP(w, r)
 	defer func() {
@@ -81,16 +84,26 @@ func (c *conn) serveStream(w http.ResponseWriter, r *http.Request) {
 	}()
 	x := &adapter.Exchange
 	x.Peer, x.TLS, x.HeaderOrder = c.peer, c.tls, order
-	if fault, ok := errors.AsType[*http1.Error](http1.CheckRequest(&x.Request)); ok {
+	reply := &watchedReplier{Replier: x.Reply, watch: streamWatch{meter: c.guarded.Reply(c.timeouts.Stall), w: w, expire: expireWrites}}
+	defer func() {
+		if reply.watch.stop(); !reply.awaited && reply.Gone() {
+			judge.abandoned.Add(1)
+		}
+	}()
+	x.Reply = reply
+	fault, malformed := errors.AsType[*http1.Error](http1.CheckRequest(&x.Request))
+	if !malformed {
+		fault = c.guarded.CheckSize(&x.Request)
+	}
+	if fault != nil {
 		c.server.refuse(x, fault)
 		return
 	}
-	stall := c.server.timeouts.Stall
-	reply := &watchedReplier{Replier: x.Reply, watch: stallWatch{limit: stall, w: w, expire: expireWrites}}
-	defer reply.watch.stop()
-	x.Reply = reply
 	if x.Body != nil {
-		body := &watchedBody{Body: x.Body, watch: stallWatch{limit: stall, w: w, expire: expireReads}}
+		body := &watchedBody{
+			Body: x.Body, size: bodySize{guarded: &c.guarded},
+			watch: streamWatch{meter: c.guarded.Body(c.timeouts.Stall), w: w, expire: expireReads},
+		}
 		defer body.watch.stop()
 		x.Body = body
 	}
@@ -106,78 +119,4 @@ func takeOrder(header http.Header) uint64 {
 	delete(header, orderKey)
 	order, _ := strconv.ParseUint(values[len(values)-1], 16, 64)
 	return order
-}
-
-// stallWatch ends one direction of a stream when a call waits too long. Flow
-// control lets a client stall a stream while its socket keeps moving.
-type stallWatch struct {
-	limit  time.Duration
-	expire func(*http.ResponseController, time.Time) error
-	timer  *time.Timer
-
-	mu sync.Mutex
-	w  http.ResponseWriter // nil once the handler is done, when it must not be touched
-}
-
-var (
-	expireReads  = (*http.ResponseController).SetReadDeadline
-	expireWrites = (*http.ResponseController).SetWriteDeadline
-)
-
-func (s *stallWatch) enter() {
-	if s.timer != nil {
-		s.timer.Reset(s.limit)
-		return
-	}
-	s.timer = time.AfterFunc(s.limit, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.w != nil {
-			_ = s.expire(http.NewResponseController(s.w), socket.Past) // Always supported here.
-		}
-	})
-}
-
-func (s *stallWatch) leave() { s.timer.Stop() }
-
-func (s *stallWatch) stop() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.w = nil
-}
-
-type watchedReplier struct {
-	exchange.Replier
-	watch stallWatch
-}
-
-func (r *watchedReplier) Write(p []byte) (int, error) {
-	r.watch.enter()
-	defer r.watch.leave()
-	return r.Replier.Write(p)
-}
-
-func (r *watchedReplier) Flush() error {
-	r.watch.enter()
-	defer r.watch.leave()
-	return r.Replier.Flush()
-}
-
-func (r *watchedReplier) End(trailer exchange.Header) error {
-	if len(trailer) > 0 { // Only then does it wait for the client.
-		r.watch.enter()
-		defer r.watch.leave()
-	}
-	return r.Replier.End(trailer)
-}
-
-type watchedBody struct {
-	exchange.Body
-	watch stallWatch
-}
-
-func (b *watchedBody) Read(p []byte) (int, error) {
-	b.watch.enter()
-	defer b.watch.leave()
-	return b.Body.Read(p)
 }

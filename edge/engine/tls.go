@@ -23,11 +23,13 @@ func tlsConfig(certificates Certificates) *tls.Config {
 const wrongPortReply = "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\nthis port speaks HTTPS\n"
 
 // handshake puts TLS over the connection, and returns the protocol that was agreed.
-func (c *conn) handshake(config *tls.Config) (protocol string, ok bool) {
+func (c *conn) handshake() (protocol string, ok bool) {
 	tap := &helloTap{Conn: c.sock, collector: new(fingerprint.Collector)}
-	secured := tls.Server(tap, config)
-	c.sock.LimitReads(socket.Patience{Limit: c.server.timeouts.Head, Total: true})
-	if err := secured.Handshake(); err != nil { // The read limit bounds it, without a goroutine.
+	secured := tls.Server(tap, c.secure)
+	c.paceHead(0)
+	err := secured.Handshake() // The meter bounds it, without a goroutine.
+	c.unpaceReads()
+	if err != nil {
 		c.server.metrics.failedHandshakes.Inc()
 		c.server.log.Debug("TLS handshake failed", "peer", c.peer, "error", err)
 		if notTLS, ok := errors.AsType[tls.RecordHeaderError](err); ok && notTLS.Conn != nil {

@@ -49,6 +49,7 @@ var (
 	ErrTargetTooLong = &Error{http.StatusRequestURITooLong, "the request target is too long"}
 	ErrHeadTooLarge  = &Error{http.StatusRequestHeaderFieldsTooLarge, "the header is too large"}
 	ErrTooManyFields = &Error{http.StatusRequestHeaderFieldsTooLarge, "the header has too many fields"}
+	ErrBodyTooLarge  = &Error{http.StatusRequestEntityTooLarge, "the body is too large"}
 )
 
 // Reader buffers a connection. The strings of a head that it has read are views

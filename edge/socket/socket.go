@@ -133,6 +133,7 @@ func (c *Conn) readStep(fd uintptr) bool {
 	n, errno := receive(fd, d.buf, 0)
 	if n > 0 {
 		d.n = n
+		d.moved(n)
 		return true
 	}
 	if c.lender != nil {
@@ -167,6 +168,7 @@ func (c *Conn) writeStep(fd uintptr) bool {
 			break
 		}
 		d.n += n
+		d.moved(n)
 		d.begin()
 	}
 	return true

@@ -14,6 +14,15 @@ type Patience struct {
 	Total bool
 	// Extender, if not nil, is asked in the waiting goroutine when the limit is reached.
 	Extender Extender
+	// Pacer, if not nil, decides in place of the fields above.
+	Pacer Pacer
+}
+
+// Pacer decides how long to wait by how much has moved. It is called in the waiting goroutine.
+type Pacer interface {
+	// Wait precedes each wait. It returns how long until it is asked again, or the call's error.
+	Wait() (time.Duration, error)
+	Moved(bytes int)
 }
 
 // Extender decides whether a wait goes on.
@@ -52,6 +61,14 @@ func (t *timer) begin() {
 
 // wait is called before each wait for the socket.
 func (t *timer) wait() error {
+	if pacer := t.patience.Pacer; pacer != nil {
+		more, err := pacer.Wait()
+		if err != nil {
+			return err
+		}
+		t.due = time.Since(epoch) + more
+		return t.arm()
+	}
 	if t.patience.Limit == 0 {
 		return nil
 	}
@@ -69,6 +86,16 @@ func (t *timer) wait() error {
 		}
 		t.due = now + more
 	}
+	return t.arm()
+}
+
+func (t *timer) moved(bytes int) {
+	if t.patience.Pacer != nil {
+		t.patience.Pacer.Moved(bytes)
+	}
+}
+
+func (t *timer) arm() error {
 	if t.armed != 0 && t.armed <= t.due {
 		return nil
 	}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/seawall-project/seawall/edge/engine"
+	"github.com/seawall-project/seawall/edge/guard"
 )
 
 // Patience bounds every wait, so that a hang fails one test.
@@ -30,13 +31,19 @@ type Edge struct {
 // Start runs an engine until the test ends.
 func Start(t testing.TB, config engine.Config) *Edge {
 	t.Helper()
+	return StartGuarded(t, config, guard.Default())
+}
+
+// StartGuarded is Start with other guards than the default ones.
+func StartGuarded(t testing.TB, config engine.Config, guards guard.Config) *Edge {
+	t.Helper()
 	donor := httptest.NewTLSServer(nil) // for its loopback certificate
 	donor.Close()
 	config.Log = slog.New(slog.DiscardHandler)
 	e := &Edge{Server: engine.New(config), Roots: x509.NewCertPool()}
 	e.Roots.AddCert(donor.Certificate())
 	listen := func(certificates engine.Certificates) string {
-		at, err := e.Listen("127.0.0.1:0", certificates)
+		at, err := e.Open(engine.Listener{Address: "127.0.0.1:0", Certificates: certificates, Guards: guards})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"encoding/binary"
+	"errors"
+	"os"
+	"sync/atomic"
+
+	"golang.org/x/net/http2"
+
+	"github.com/seawall-project/seawall/edge/guard"
+)
+
+// A window that grows by less than this makes the edge send a frame for next to nothing.
+const tinyWindow = 128
+
+// errCalm makes the server send GOAWAY and close, when a Read returns it.
+const errCalm = http2.ConnectionError(http2.ErrCodeEnhanceYourCalm)
+
+// frameJudge is told what a frameTap sees. Its errors end the connection.
+type frameJudge interface {
+	// frame judges a frame by its header. peek returns the first bytes of its payload.
+	frame(header http2.FrameHeader, opensStream bool, peek func(int) ([]byte, error)) error
+	// endBlock follows the last byte of a header block.
+	endBlock()
+}
+
+// frameGuard puts an HTTP/2 connection's frames before its guards.
+type frameGuard struct {
+	conn          *conn
+	frames        guard.Frames
+	continuations int
+	abandoned     atomic.Int32 // streams that handlers have seen end early, not yet counted
+}
+
+func (g *frameGuard) frame(header http2.FrameHeader, opensStream bool, peek func(int) ([]byte, error)) error {
+	allowed := true
+	switch header.Type {
+	case http2.FrameHeaders:
+		g.conn.paceHead(frameHeaderSize)
+		g.continuations = 0
+		if opensStream {
+			allowed = g.frames.Allow(guard.NewStream) && g.allowAbandoned()
+		} else {
+			allowed = g.frames.Allow(guard.Other)
+		}
+	case http2.FrameContinuation:
+		g.continuations++
+		allowed = g.frames.AllowContinuation(g.continuations)
+	case http2.FrameRSTStream:
+		allowed = g.frames.Allow(guard.Reset)
+	case http2.FramePing:
+		allowed = g.frames.Allow(guard.Ping)
+	case http2.FrameSettings:
+		allowed = g.frames.Allow(guard.Settings)
+	case http2.FrameData:
+		allowed = header.Length > 0 || g.frames.Allow(guard.Other)
+	case http2.FrameWindowUpdate:
+		increment, err := peek(4)
+		if err != nil {
+			return err
+		}
+		allowed = binary.BigEndian.Uint32(increment)&^(1<<31) >= tinyWindow || g.frames.Allow(guard.Other)
+	default:
+		allowed = g.frames.Allow(guard.Other)
+	}
+	if !allowed {
+		return errCalm
+	}
+	return nil
+}
+
+func (g *frameGuard) allowAbandoned() bool {
+	for range g.abandoned.Swap(0) {
+		if !g.frames.Allow(guard.Abandoned) {
+			return false
+		}
+	}
+	return true
+}
+
+func (g *frameGuard) endBlock() { g.conn.unpaceReads() }
+
+// calmIfSlow turns the end of a wait for a header block into a GOAWAY.
+func calmIfSlow(err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return errCalm
+	}
+	return err
+}

@@ -1,0 +1,105 @@
+package guard
+
+import (
+	"net/netip"
+
+	"github.com/seawall-project/seawall/edge/exchange"
+	"github.com/seawall-project/seawall/edge/http1"
+	"github.com/seawall-project/seawall/pkg/record"
+)
+
+// Conn is what the guards know of one connection. It is safe for concurrent use.
+type Conn struct {
+	guard *Guard
+	peer  netip.Addr
+	from  *address
+
+	// Under Guard.mu.
+	slowSends, slowReads int
+	closed               bool
+}
+
+// Close gives back all that the connection holds of its address's caps.
+func (c *Conn) Close() {
+	c.guard.mu.Lock()
+	defer c.guard.mu.Unlock()
+	c.from.unfinished -= c.unfinished()
+	c.closed = true
+	if c.from.open.Add(-1) == 0 {
+		delete(c.guard.addresses, c.from.key)
+	}
+}
+
+// unfinished is the connection's part of its address's count. A slow link delays
+// every reply on it, so they count once.
+func (c *Conn) unfinished() int {
+	if c.closed {
+		return 0
+	}
+	return c.slowSends + min(1, c.slowReads)
+}
+
+// mark adds a transfer to those that are behind, or takes one away. It reports
+// whether that took the address over its cap.
+func (c *Conn) mark(guard string, change int) (over bool) {
+	c.guard.mu.Lock()
+	defer c.guard.mu.Unlock()
+	before := c.unfinished()
+	if guard == record.GuardSlowRead {
+		c.slowReads += change
+	} else {
+		c.slowSends += change
+	}
+	grew := c.unfinished() - before
+	over = grew > 0 && reached(c.from.unfinished, c.guard.config.Unfinished)
+	c.from.unfinished += grew
+	return over
+}
+
+// Expendability ranks the connection among those that could make room for a new
+// one: by how many its address holds. It is zero if the connection is at work.
+func (c *Conn) Expendability(idle bool) int {
+	c.guard.mu.Lock()
+	behind := c.unfinished() > 0
+	c.guard.mu.Unlock()
+	switch {
+	case !idle && !behind:
+		return 0
+	case c.guard.referee.spares(c.peer):
+		return 1
+	}
+	return 1 + int(c.from.open.Load())
+}
+
+// CheckSize returns the fault of a request whose head, or declared body, is too large.
+func (c *Conn) CheckSize(r *exchange.Request) *http1.Error {
+	var fault *http1.Error
+	switch config := &c.guard.config; {
+	case config.MaxFields > 0 && len(r.Header) > config.MaxFields:
+		fault = http1.ErrTooManyFields
+	case config.MaxHead > 0 && config.MaxHead < http1.MaxRequestHead && headSize(r) > int(config.MaxHead):
+		fault = http1.ErrHeadTooLarge
+	case config.MaxBody > 0 && r.ContentLength > int64(config.MaxBody):
+		fault = http1.ErrBodyTooLarge
+	default:
+		return nil
+	}
+	if referee := c.guard.referee; !referee.count(guardSize, referee.enforcing()) {
+		return nil
+	}
+	return fault
+}
+
+func headSize(r *exchange.Request) int {
+	size := len(r.Method) + len(r.Target) + len(r.Host)
+	for _, f := range r.Header {
+		size += len(f.Name) + len(": \r\n") + len(f.Value)
+	}
+	return size
+}
+
+// Overgrown reports whether a body that had before bytes must end for its next n.
+func (c *Conn) Overgrown(before int64, n int) bool {
+	most, referee := int64(c.guard.config.MaxBody), c.guard.referee
+	return most > 0 && before <= most && before+int64(n) > most && referee.count(guardSize, referee.enforcing())
+}

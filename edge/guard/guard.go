@@ -1,0 +1,190 @@
+// Package guard judges connections before any request is parsed: how many an
+// address holds, how slowly they move, and what they do with HTTP/2. It does no
+// I/O; the engine asks, and acts on the answer.
+package guard
+
+import (
+	"hash/maphash"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/seawall-project/seawall/pkg/limit"
+	"github.com/seawall-project/seawall/pkg/policy"
+	"github.com/seawall-project/seawall/pkg/record"
+	"github.com/seawall-project/seawall/pkg/table"
+)
+
+const (
+	burstSeconds = 10
+	// handshakeSlots take 1.5 MiB. When they are full, the addresses that owe least are forgotten.
+	handshakeSlots = 1 << 16
+	// These label the metric only: neither is evidence against a client.
+	guardTotal = "total_connections"
+	guardSize  = "size"
+)
+
+// Site is what the guards ask of, and tell, the rest of the edge. The functions
+// are called only when a guard is about to refuse. They must not wait, and may be nil.
+type Site struct {
+	// Spares reports whether an address is exempt from the guards that judge an
+	// address or a whole connection: it is a trusted proxy, or is allowed.
+	Spares func(netip.Addr) bool
+	// Bypassed reports whether the off switch is on.
+	Bypassed func() bool
+	// Report takes evidence against a client. The guard is one of record's.
+	Report func(client netip.Addr, guard string)
+}
+
+// Referee settles and counts the refusals of all of an edge's guards.
+type Referee struct {
+	site     Site
+	refusals *prometheus.CounterVec
+}
+
+// NewReferee registers the guards' metric.
+func NewReferee(site Site, registerer prometheus.Registerer) *Referee {
+	return &Referee{site, promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{
+		Name: "seawall_edge_guard_refusals_total",
+		Help: "Connections, streams and requests that a guard refused or cut, or would have but for the bypass.",
+	}, []string{"guard", "result"})}
+}
+
+func (r *Referee) spares(peer netip.Addr) bool { return r.site.Spares != nil && r.site.Spares(peer) }
+
+func (r *Referee) enforcing() bool { return r.site.Bypassed == nil || !r.site.Bypassed() }
+
+func (r *Referee) count(guard string, enforced bool) bool {
+	result := "bypassed"
+	if enforced {
+		result = "refused"
+	}
+	r.refusals.WithLabelValues(guard, result).Inc()
+	return enforced
+}
+
+func (r *Referee) report(peer netip.Addr, guard string) {
+	if r.site.Report != nil {
+		r.site.Report(peer, guard)
+	}
+}
+
+// refuses reports whether a peer that is over a guard's limit is to be refused.
+func (r *Referee) refuses(peer netip.Addr, guard string) bool {
+	if r.spares(peer) {
+		return false
+	}
+	r.report(peer, guard)
+	return r.count(guard, r.enforcing())
+}
+
+// Overflow counts a connection for which there is no room, and reports whether one must go.
+func (r *Referee) Overflow() bool { return r.count(guardTotal, r.enforcing()) }
+
+// Guard is one listener's guards. Besides the table of handshakes, it holds an
+// entry for each address that has a connection open.
+type Guard struct {
+	config  Config
+	referee *Referee
+	frames  [frameKinds]rate
+
+	handshakeRate rate
+	handshakes    *table.Table[limit.Cell] // nil without TLS
+	seed          maphash.Seed
+
+	mu        sync.Mutex
+	addresses map[netip.Addr]*address
+}
+
+// address is an IPv4 address or an IPv6 /64. Its counts change under Guard.mu.
+type address struct {
+	key        netip.Addr
+	open       atomic.Int32
+	unfinished int
+}
+
+// New makes a listener's guards.
+func New(config Config, secure bool, referee *Referee) *Guard {
+	if !config.Enabled {
+		config = Config{HTTP2: HTTP2{Streams: config.HTTP2.Streams}}
+	}
+	g := &Guard{config: config, referee: referee, frames: frameRates(&config.HTTP2), addresses: map[netip.Addr]*address{}}
+	if secure && config.Handshakes > 0 {
+		g.handshakeRate, g.handshakes, g.seed = newRate(config.Handshakes), table.New[limit.Cell](handshakeSlots), maphash.MakeSeed()
+	}
+	return g
+}
+
+// Full reports whether a listener with that many connections has no room for another.
+func (g *Guard) Full(open int) bool { return reached(open, g.config.TotalConnections) }
+
+func reached(count, most int) bool { return most > 0 && count >= most }
+
+// Admit judges a new connection before a byte of it is read. If it is admitted,
+// c is made ready and must be closed. Calls must not overlap.
+func (g *Guard) Admit(c *Conn, peer netip.Addr) bool {
+	key := policy.ClientOf(peer).Addr()
+	if reached(g.openFrom(key), g.config.Connections) && g.referee.refuses(peer, record.GuardConnections) {
+		return false
+	}
+	if !g.takeHandshake(key) && g.referee.refuses(peer, record.GuardHandshakes) {
+		return false
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	from := g.addresses[key]
+	if from == nil {
+		from = &address{key: key}
+		g.addresses[key] = from
+	}
+	from.open.Add(1)
+	*c = Conn{guard: g, peer: peer, from: from}
+	return true
+}
+
+func (g *Guard) openFrom(key netip.Addr) int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if from := g.addresses[key]; from != nil {
+		return int(from.open.Load())
+	}
+	return 0
+}
+
+func (g *Guard) takeHandshake(key netip.Addr) (ok bool) {
+	if g.handshakes == nil {
+		return true
+	}
+	now := clock()
+	g.handshakes.Update(maphash.Comparable(g.seed, key), func(cell *limit.Cell) int64 {
+		ok = g.handshakeRate.take(cell, now)
+		return int64(*cell)
+	})
+	return ok
+}
+
+// rate is a limit.Rate that may be off.
+type rate struct {
+	limit.Rate
+	on bool
+}
+
+func newRate(perSecond float64) rate {
+	if perSecond == 0 {
+		return rate{}
+	}
+	return rate{limit.NewRate(perSecond, perSecond*burstSeconds), true}
+}
+
+func (r *rate) take(cell *limit.Cell, now time.Duration) bool {
+	return !r.on || r.Take(cell, int64(now)) == 0
+}
+
+// The epoch is far back, so that the clock is positive even in a test's fake time.
+var epoch = time.Now().Add(-50 * 365 * 24 * time.Hour)
+
+func clock() time.Duration { return time.Since(epoch) }
