@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/seawall-project/seawall/pkg/limit"
 	"github.com/seawall-project/seawall/pkg/policy"
+	pb "github.com/seawall-project/seawall/proto"
 )
 
 const (
@@ -24,7 +26,7 @@ func (f *Fleet) divideQuotas() {
 	for i, e := range edges {
 		for _, demand := range e.status.Load().GetDemands() {
 			quota := view.Policy(policy.ID(demand.GetPolicy()))
-			if inRange := demand.GetPerSecond() > 0 && demand.GetPerSecond() < 1e12; quota == nil || !inRange {
+			if quota == nil || demand.GetLimit() != 0 || !isRate(demand.GetPerSecond()) {
 				continue
 			}
 			if demands[quota] == nil && len(demands) < maxLeases {
@@ -49,7 +51,35 @@ func (f *Fleet) divideQuotas() {
 			leases[edges[i].name][uint64(quota.ID)] = share
 		}
 	}
+	said := make(map[string][]*pb.Demand, len(edges))
+	for _, e := range edges {
+		said[e.name] = e.status.Load().GetDemands()
+	}
+	leaseLimits(leases, said)
 	f.leases.Store(&leases)
+}
+
+func isRate(perSecond float64) bool { return perSecond > 0 && perSecond < 1e12 }
+
+// leaseLimits adds, by edge, the leases on the keys of cluster limits. An edge gets
+// none for a key that no other asks for, and so keeps the whole limit.
+func leaseLimits(leases map[string]map[uint64]float64, demands map[string][]*pb.Demand) {
+	totals := map[uint64]float64{}
+	for _, said := range demands {
+		for _, demand := range said {
+			if isRate(demand.GetLimit()) && isRate(demand.GetPerSecond()) {
+				totals[demand.GetPolicy()] += demand.GetPerSecond()
+			}
+		}
+	}
+	for name, said := range demands {
+		for _, demand := range said {
+			key, own := demand.GetPolicy(), demand.GetPerSecond()
+			if isRate(demand.GetLimit()) && isRate(own) && totals[key] > own {
+				leases[name][key] = limit.Share(demand.GetLimit(), own, totals[key])
+			}
+		}
+	}
 }
 
 // divide shares a rate out by max-min fairness: an edge that asks for little gets

@@ -3,7 +3,6 @@
 package gate
 
 import (
-	"cmp"
 	"net/netip"
 	"strconv"
 	"sync/atomic"
@@ -98,6 +97,8 @@ type Config struct {
 	Bypass    bool // the off switch: judge everything, and enforce nothing
 	// Secret is the same on every edge. It salts the keys of the limits that they share.
 	Secret []byte
+
+	fleetSalt uint64
 }
 
 // Gate is one edge's gate. It is safe for concurrent use.
@@ -105,30 +106,33 @@ type Gate struct {
 	region string
 	config atomic.Pointer[Config]
 	quotas *Quotas
-	limits *limits
+	keyer  keyer
 }
 
 // New makes the gate of an edge in a region. Gates that are given the same Quotas
-// share them exactly, as leases do for a live fleet.
+// share them and the cluster limits exactly, as leases do for a live fleet.
 func New(region string, quotas *Quotas, config Config) *Gate {
-	g := &Gate{region: region, quotas: quotas, limits: newLimits()}
+	g := &Gate{region: region, quotas: quotas, keyer: newKeyer()}
 	g.Configure(config)
 	return g
 }
 
 // Configure replaces what the gate decides by. Unchanged limits keep their counters.
-func (g *Gate) Configure(config Config) { g.config.Store(&config) }
+func (g *Gate) Configure(config Config) {
+	config.fleetSalt = fleetSalt(config.Secret)
+	g.config.Store(&config)
+}
 
 // Decide judges one request, and charges it to its quotas and limits if it passes.
 func (g *Gate) Decide(r *Request, now time.Time) Decision {
 	config := g.config.Load()
-	d := Decision{Route: config.Rules.Match(r.Host, r.Method, cmp.Or(r.WholePath, r.Path))}
+	d := Decision{Route: config.Rules.Match(r.Host, r.Method, r.path())}
 	var room [16]policy.Hit
 	if hits := config.Policies.Match(room[:0], &r.Facts, now); len(hits) > 0 {
 		g.applyPolicies(&d, config, r, hits, now.UnixNano())
 	}
 	if d.Verdict == record.Pass && d.Route != nil {
-		g.limits.apply(&d, r, now.UnixNano())
+		g.applyLimits(&d, r, config.fleetSalt, now.UnixNano())
 	}
 	if config.Bypass {
 		d.Verdict, d.Status, d.RetryAfter, d.Delay, d.Allowance = record.Pass, 0, 0, 0, Allowance{}

@@ -1,84 +1,105 @@
 package gate
 
 import (
-	"hash/maphash"
-	"math/rand/v2"
-	"sync"
+	"math"
 	"time"
 
 	"github.com/seawall-project/seawall/pkg/limit"
 	"github.com/seawall-project/seawall/pkg/record"
 	"github.com/seawall-project/seawall/pkg/rules"
-	"github.com/seawall-project/seawall/pkg/table"
 )
 
-// How many keys the route limits remember. Past that, those with the most allowance left are forgotten.
-const (
-	rateSlots   = 1 << 20
-	windowSlots = 1 << 18
-)
-
-// limits holds the counters of the routes' limits. A site that has none pays for no table.
-type limits struct {
-	cells func() *table.Table[limit.Cell]
-	logs  func() *table.Table[limit.Log]
-	seed  maphash.Seed
-	salt  uint64
-}
-
-func newLimits() *limits {
-	return &limits{
-		cells: sync.OnceValue(func() *table.Table[limit.Cell] { return table.New[limit.Cell](rateSlots) }),
-		logs:  sync.OnceValue(func() *table.Table[limit.Log] { return table.New[limit.Log](windowSlots) }),
-		seed:  maphash.MakeSeed(), salt: rand.Uint64(),
+// applyLimits charges a request to its route's rate and windows. One that is turned away is charged to neither.
+func (g *Gate) applyLimits(d *Decision, r *Request, fleetSalt uint64, now int64) {
+	limits, q := &d.Route.Limits, g.quotas
+	if limits.Exempt != nil && r.isExempt(limits.Exempt) {
+		return
 	}
-}
-
-func (l *limits) apply(d *Decision, r *Request, now int64) {
-	var wait time.Duration
-	rate, windows := d.Route.RateLimit, d.Route.Windows
-	if rate != nil {
-		l.cells().Update(l.key(&rate.Limit, r), func(cell *limit.Cell) int64 {
-			rate.Rate.Forgive(cell, now)
-			wait = rate.Rate.Take(cell, now)
-			return int64(*cell)
-		})
-		if wait > 0 {
-			d.refuse(record.Limit, true, rate.Status, wait)
+	d.Allowance.Policies = limits.PolicyField
+	var first charge
+	var rate limit.Rate
+	charged := false
+	if l := limits.RateLimit; l != nil {
+		first = g.newCharge(&l.Limit, d, r, fleetSalt, now)
+		var wait time.Duration
+		rate, wait = q.takeRate(&first, l)
+		if d.Allowance = first.nearest; wait > 0 && !d.exceed(&first, r, wait) {
 			return
 		}
+		charged = wait <= first.patience.Own
 	}
-	if windows == nil {
-		return
-	}
-	l.logs().Update(l.key(&windows.Limit, r), func(log *limit.Log) int64 {
-		wait = log.Take(windows.Tiers, now)
-		return now + int64(wait) + int64(log.Len())*int64(time.Second)
-	})
-	if wait == 0 {
-		return
-	}
-	d.refuse(record.Limit, true, windows.Status, wait)
-	if rate != nil {
-		l.cells().Update(l.key(&rate.Limit, r), func(cell *limit.Cell) int64 {
-			rate.Rate.Refund(cell)
-			return int64(*cell)
-		})
+	if w := limits.Windows; w != nil {
+		second := g.newCharge(&w.Limit, d, r, fleetSalt, now)
+		wait := q.takeWindows(&second, w)
+		if d.Allowance = second.nearest; wait > 0 && !d.exceed(&second, r, wait) && charged {
+			q.counters.refundRate(&first, rate)
+			q.refundPool(&first)
+		}
 	}
 }
 
-func (l *limits) key(of *rules.Limit, r *Request) uint64 {
-	key := table.Mix(of.Identity, l.salt)
-	for _, part := range of.Key {
-		var value string
-		if part.By == rules.ByHeader && r.Headers != nil {
-			value = r.Headers.Get(part.Name)
+func (g *Gate) newCharge(of *rules.Limit, d *Decision, r *Request, fleetSalt uint64, now int64) charge {
+	ch := charge{of: of, key: g.keyer.key(of, r, fleetSalt), now: now, patience: limit.Patience{Queue: of.MaxDelay}, nearest: d.Allowance}
+	if !r.QueueFull {
+		ch.patience.Own = of.MaxDelay
+	}
+	return ch
+}
+
+// exceed does what the limit says with a request that would have to wait, and reports whether it still passes.
+func (d *Decision) exceed(ch *charge, r *Request, wait time.Duration) (passes bool) {
+	switch action := ch.of.OnExcess; {
+	case action == rules.ExcessCount:
+		d.refuse(record.Limit, false, 0, 0)
+		d.Excess = action
+		return true
+	case wait <= ch.patience.Own:
+		d.Delay, d.Excess = max(d.Delay, wait), action
+		return true
+	case action == rules.ExcessChallenge && r.Clearance == 0 && d.Route.Clients != rules.ClientsAPI:
+		d.refuse(record.Challenge, true, statusForbidden, 0)
+		d.Delay, d.Excess = 0, action
+	default:
+		d.refuse(record.Limit, true, ch.of.Status, wait)
+		d.Delay, d.Excess = 0, rules.ExcessRefuse
+	}
+	return false
+}
+
+// takeRate also returns the rate that it charged at, for a refund.
+func (q *Quotas) takeRate(ch *charge, l *rules.RateLimit) (limit.Rate, time.Duration) {
+	rate, leased := l.Rate, false
+	if l.Scope == rules.ScopeCluster {
+		if wait := q.takePool(ch); wait > 0 {
+			return rate, wait
 		}
-		if value != "" {
-			key = table.Mix(key, maphash.String(l.seed, value))
-		} else if part.By != rules.ByRoute {
-			key = table.Mix(key, clientBits(r.Client))
+		if part := q.leasedPart(ch, 0); part < 1 {
+			// One request of slack keeps uneven arrivals from wasting a small share.
+			rate, leased = limit.NewRate(part*l.QPS, 1+part*float64(l.Spans[0].Max)), true
 		}
 	}
-	return key
+	wait := q.counters.takeRate(ch, rate, leased)
+	if wait > 0 {
+		q.refundPool(ch)
+	}
+	return rate, wait
+}
+
+func (q *Quotas) takeWindows(ch *charge, w *rules.Windows) time.Duration {
+	if w.Scope != rules.ScopeCluster {
+		return q.counters.takeWindows(ch, w.Tiers, w.Longest)
+	}
+	if wait := q.takePool(ch); wait > 0 {
+		return wait
+	}
+	tiers := make([]limit.Tier, 0, rules.MaxTiers)
+	for i, tier := range w.Tiers {
+		tier.Max = max(1, int(math.Round(q.leasedPart(ch, i)*float64(tier.Max))))
+		tiers = append(tiers, tier)
+	}
+	wait := q.counters.takeWindows(ch, tiers, w.Longest)
+	if wait > 0 {
+		q.refundPool(ch)
+	}
+	return wait
 }

@@ -20,13 +20,18 @@ const (
 	tripHold = 30 * time.Second
 )
 
-// Quotas is this edge's part of every quota, and the state of its watch triggers,
-// in 6 MiB. It is safe for concurrent use.
+// Quotas is what an edge has spent and may spend: its part of every quota and the state
+// of its watch triggers, in 6 MiB, and the counters of the routes' limits. It is safe for concurrent use.
 type Quotas struct {
 	cells  *table.Table[quotaCell]
 	salt   uint64
 	edges  atomic.Int64
 	leases atomic.Pointer[leases]
+
+	counters *counters
+	pool     Pool // nil when cluster limits go by leases
+	demands  func() *table.Table[keyDemand]
+	demanded atomic.Bool // the table of demands exists
 
 	mu   sync.Mutex
 	busy []busyQuota // those with demand since the last drain
@@ -56,8 +61,14 @@ type Demand struct {
 }
 
 // NewQuotas starts as the only edge, with the whole of each quota.
-func NewQuotas() *Quotas {
+func NewQuotas() *Quotas { return NewQuotasWithin(DefaultMemory, nil) }
+
+// NewQuotasWithin is NewQuotas with a bound in bytes on the routes' counters. With a
+// pool, cluster limits spend from that and ask for no lease.
+func NewQuotasWithin(memory int64, pool Pool) *Quotas {
 	q := &Quotas{cells: table.New[quotaCell](quotaSlots), salt: rand.Uint64(), busy: make([]busyQuota, 0, MaxBusyQuotas)}
+	q.counters, q.pool = newCounters(memory), pool
+	q.demands = sync.OnceValue(func() *table.Table[keyDemand] { return table.Within[keyDemand](min(memory/8, maxDemandMemory), 0) })
 	q.SetEdges(1)
 	q.Lease(nil, time.Time{})
 	return q

@@ -16,15 +16,17 @@ const (
 	leastDemand = 0.02 // requests a second
 )
 
-// demandMeter smooths how fast requests ask for each quota.
+// demandMeter smooths how fast requests ask for each quota, and adds the demand on cluster limits.
 type demandMeter struct {
 	quotas *gate.Quotas
 	rates  map[policy.ID]float64
 	last   time.Time
+	// fleetNow is the clock that the gate counts by.
+	fleetNow func() time.Time
 }
 
-func newDemandMeter(quotas *gate.Quotas) *demandMeter {
-	return &demandMeter{quotas: quotas, rates: map[policy.ID]float64{}, last: time.Now()}
+func newDemandMeter(quotas *gate.Quotas, fleetNow func() time.Time) *demandMeter {
+	return &demandMeter{quotas: quotas, rates: map[policy.ID]float64{}, last: time.Now(), fleetNow: fleetNow}
 }
 
 func (m *demandMeter) measure(now time.Time) (demands []*pb.Demand, due bool) {
@@ -47,6 +49,10 @@ func (m *demandMeter) measure(now time.Time) (demands []*pb.Demand, due bool) {
 		} else {
 			demands = append(demands, &pb.Demand{Policy: uint64(id), PerSecond: rate})
 		}
+	}
+	// After the quotas, since the center reads only so many.
+	for _, demand := range m.quotas.LimitDemand(m.fleetNow()) {
+		demands = append(demands, &pb.Demand{Policy: uint64(demand.Key), PerSecond: demand.PerSecond, Limit: demand.Limit})
 	}
 	return demands, true
 }

@@ -93,7 +93,7 @@ func (l *Link) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { l.keepCertificate(ctx) })
-	dialling, demand := map[string]context.CancelFunc{}, newDemandMeter(l.Quotas)
+	dialling, demand := map[string]context.CancelFunc{}, newDemandMeter(l.Quotas, l.Store.Now)
 	var known *state.Settings
 	var knownHints []string
 	ticker := time.NewTicker(steerEvery)
