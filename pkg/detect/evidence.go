@@ -31,6 +31,9 @@ func finding(signal string, value float64, format string, args ...any) policy.Fi
 }
 
 func (j *Judge) floodEvidence(p *proposal) (reason string, evidence []policy.Finding) {
+	if p.guard != "" {
+		return guardEvidence(p)
+	}
 	s, rhythm := &p.signals, "unevenly"
 	if s.regular() {
 		rhythm = "like a clock"

@@ -37,7 +37,7 @@ func (j *Judge) considerFlood(p *proposal) {
 	j.profileOf(d).noteFlood(j.now, p)
 	if d.step > d.ceiling {
 		j.moveTo(d, d.ceiling)
-	} else if p.policy == 0 {
+	} else if p.policy == 0 && p.guard == "" {
 		j.reassert(d)
 	}
 	// With people under the challenge, only those who get through it can call for more.

@@ -103,6 +103,7 @@ type proposal struct {
 	ownApp  bool // it is the site's app, which cannot solve a challenge
 	api     bool // on a route that is never challenged
 	signals signals
+	guard   string // the connection guard whose refusals it rests on, if any
 }
 
 func (p *proposal) subject() policy.Subject {

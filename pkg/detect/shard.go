@@ -36,6 +36,7 @@ type Shard struct {
 	clients *table.Table[client]
 	details *table.Table[detail]
 	greeds  func() *table.Table[greed]
+	guarded func() *table.Table[guarded]
 	salt    uint64
 	random  *rand.Rand
 
@@ -69,6 +70,7 @@ func NewShard(config Config) *Shard {
 		clients: tableWithin[client](memory / 6),
 		details: tableWithin[detail](memory / 12),
 		greeds:  sync.OnceValue(func() *table.Table[greed] { return tableWithin[greed](memory / 32) }),
+		guarded: sync.OnceValue(func() *table.Table[guarded] { return table.New[guarded](guardedSlots) }),
 		salt:    rand.Uint64(),
 		random:  rand.New(rand.NewPCG(1, 2)), //nolint:gosec // seeded, so that a replay gives the same result twice
 	}
@@ -138,6 +140,8 @@ func (s *Shard) Observe(r *record.Record) (urgent bool) {
 		s.questions.solve(r)
 		s.tally(r.Policy).solved += q.weight
 		s.welcome(&q)
+	case record.GuardRefusal:
+		s.observeGuard(&q)
 	case record.KernelDrop:
 		if len(s.next.drops) < maxDrops {
 			s.next.drops = append(s.next.drops, drop{r.Client, q.weight})

@@ -89,6 +89,7 @@ func (p *proposal) fields(c *codec) {
 	c.amount(36, &p.signals.probes)
 	c.flag(37, &p.signals.costlyPath)
 	c.flag(38, &p.ownApp)
+	c.text(50, &p.guard)
 	c.flag(39, &p.byClearance)
 }
 

@@ -62,6 +62,9 @@ func (c *cluster) detected(author string) []*policy.Policy {
 }
 
 func TestSwarmIsStoppedByItsFingerprint(t *testing.T) {
+	if testing.Short() {
+		t.Skip("learning the site takes ten seconds")
+	}
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux answers on all of 127.0.0.0/8")
 	}

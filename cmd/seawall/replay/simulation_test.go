@@ -150,6 +150,9 @@ func (s *scenario) check(t *testing.T, in setting, mayAsk float64) {
 }
 
 func checkAll(t *testing.T, scenarios []scenario, mayAsk float64) {
+	if testing.Short() {
+		t.Skip("the scenarios take some twenty seconds")
+	}
 	for _, s := range scenarios {
 		for _, in := range []setting{{name: "replay"}, {name: "live", live: true}, {name: "blind", blind: true}} {
 			if in.blind && s.needsFingerprints || !*everySetting && !in.live && (!in.blind || !s.blindToo) {
