@@ -91,10 +91,12 @@ func (s *Store) DiskTrouble() error {
 func (s *Store) Run(ctx context.Context) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
+	var memory footprint
 	for {
 		if time.Since(s.keeper.failed) >= retryAfter {
 			s.keeper.save()
 		}
+		memory.fit(s.Policies().Len(), s.keeper.generation)
 		select {
 		case <-s.keeper.wake:
 		case <-ticker.C:

@@ -60,6 +60,9 @@ type lab struct {
 // newLab makes the machines and their node files. Call boot next.
 func newLab(t testing.TB, voters, nonVoters, edges int) *lab {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("a cluster in namespaces takes seconds")
+	}
 	need.Program(t, "nft")
 	l := &lab{t: t, dir: t.TempDir(), bridge: netlab.NewBridge(t, 1+voters+nonVoters+edges), voters: voters}
 	l.outside = l.bridge.Hosts[0]

@@ -143,6 +143,7 @@ func BenchmarkMillionPolicies(b *testing.B) {
 
 	e.stop()
 	measure("restart", e.start, func() bool { return e.holds(version) })
+	figures["restart-edge-cpu-s"] = e.metric("process_cpu_seconds_total")
 
 	must(b, e.command.Process.Signal(syscall.SIGSTOP))
 	time.Sleep(6 * time.Second) // the center ends its stream, and it is in local mode when it wakes

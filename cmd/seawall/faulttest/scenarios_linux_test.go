@@ -163,8 +163,9 @@ func smallDisk(n *node) (fill, free func()) {
 
 func TestFullDisksAreReportedAndStopNoEnforcement(t *testing.T) {
 	t.Parallel()
-	need.Root(t)
-	program(t) // built here, so that the second process need not
+	if need.Root(t); !testing.Short() {
+		program(t) // built here, so that the second process need not
+	}
 	if netlab.Isolate(t) == nil {
 		return
 	}

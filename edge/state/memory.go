@@ -1,0 +1,36 @@
+package state
+
+import (
+	"os"
+	"runtime/debug"
+)
+
+const (
+	// largeIndex is the number of policies from which the index is most of the heap.
+	largeIndex = 250_000
+	// tightGC is the collector's headroom over a large index, in percent. The index
+	// has almost no pointers, so that collecting more often costs little.
+	tightGC = 20
+)
+
+// footprint keeps the process's memory near the size of a large index. Go's
+// collector would let it grow to twice that, and keep a replaced index for minutes.
+type footprint struct {
+	tight    bool
+	usualGC  int
+	released uint64 // the generation of the snapshot after which memory was last given back
+}
+
+func (f *footprint) fit(policies int, generation uint64) {
+	switch {
+	case !f.tight && policies >= largeIndex && os.Getenv("GOGC") == "":
+		f.tight, f.usualGC = true, debug.SetGCPercent(tightGC)
+	case f.tight && policies < largeIndex/2:
+		f.tight = false
+		debug.SetGCPercent(f.usualGC)
+	}
+	if policies >= largeIndex && generation != f.released {
+		f.released = generation
+		debug.FreeOSMemory()
+	}
+}
