@@ -42,7 +42,9 @@ type Options struct {
 	Local        *local.Detector
 	// Warnings is what the edge tells the centers is wrong with it.
 	Warnings func() []string
-	Log      *slog.Logger
+	// Trips, if not nil, lists the breakers that are open.
+	Trips func() []*pb.Trip
+	Log   *slog.Logger
 }
 
 // Link is safe for concurrent use.

@@ -161,6 +161,9 @@ func (s *session) sendStatus(leads bool) error {
 	if leads {
 		status.Demands, status.Warnings = *l.demands.Load(), l.Warnings()
 	}
+	if leads && l.Trips != nil {
+		status.Trips = l.Trips()
+	}
 	return s.stream.Send(&pb.ConnectRequest{Message: &pb.ConnectRequest_Status{Status: status}})
 }
 
