@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/.tools:$(PATH)
 
 ## build: write bin/seawall. Needs only Go.
 build:
-	CGO_ENABLED=0 go build -ldflags "-X github.com/seawall-project/seawall/pkg/release.Name=$(RELEASE)" -o bin/seawall ./cmd/seawall
+	CGO_ENABLED=0 go build -ldflags "-w -X github.com/seawall-project/seawall/pkg/release.Name=$(RELEASE)" -o bin/seawall ./cmd/seawall
 
 ## demo: stop a spread flood on a local cluster. Needs only Go, and no root.
 demo: build

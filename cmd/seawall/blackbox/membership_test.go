@@ -163,10 +163,7 @@ func TestCertificatesRenewThemselvesAndSecretsStayPrivate(t *testing.T) {
 
 	_ = filepath.WalkDir(c.dir, func(path string, entry fs.DirEntry, _ error) error {
 		if info, err := entry.Info(); err == nil && !entry.IsDir() && info.Mode()&0o077 != 0 {
-			// This test's own process wrote the first snapshot, without the binary's umask.
-			if !strings.Contains(path, "/snapshots/1-1-") {
-				t.Errorf("%s has mode %v", path, info.Mode())
-			}
+			t.Errorf("%s has mode %v", path, info.Mode())
 		}
 		return nil
 	})

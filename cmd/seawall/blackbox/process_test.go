@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 }
 
 func build(to string, flags ...string) error {
-	command := exec.Command("go", append(append([]string{"build", "-o", to}, flags...), "..")...)
+	command := exec.Command("go", append(append([]string{"build", "-ldflags=-w", "-o", to}, flags...), "..")...)
 	command.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("building seawall: %w\n%s", err, output)

@@ -54,7 +54,7 @@ func (c *Cluster) writeNodeFiles() (joined map[string]bool, err error) {
 	}
 	joined = map[string]bool{}
 	save := func(name, text string) {
-		joined[name] = disk.Exists(filepath.Join(o.Dir, name, pki.AuthorityFile))
+		joined[name] = hasJoined(filepath.Join(o.Dir, name))
 		err = errors.Join(err, disk.WriteFile(c.nodeFile(name), []byte(text)))
 	}
 	for i := range o.Centers {
@@ -93,3 +93,5 @@ func fillFree(addresses ...*string) (err error) {
 	}
 	return nil
 }
+
+func hasJoined(nodeDir string) bool { return disk.Exists(filepath.Join(nodeDir, pki.AuthorityFile)) }

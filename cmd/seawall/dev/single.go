@@ -15,8 +15,8 @@ import (
 	"github.com/seawall-project/seawall/edge"
 	"github.com/seawall-project/seawall/pkg/clientip"
 	"github.com/seawall-project/seawall/pkg/disk"
+	"github.com/seawall-project/seawall/pkg/frames"
 	"github.com/seawall-project/seawall/pkg/nodefile"
-	"github.com/seawall-project/seawall/pkg/pki"
 	"github.com/seawall-project/seawall/pkg/rules"
 	"github.com/seawall-project/seawall/pkg/yamlconf"
 )
@@ -55,19 +55,15 @@ func (c *RunCommand) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	token, err := foundOnce(centerConfig, source, log)
-	if err != nil {
-		return err
-	}
-	theCenter, err := center.Open(ctx, centerConfig, log.With("node", centerConfig.Name))
-	if err != nil {
-		return err
-	}
 	// The center outlives the edge, which drains first; and the edge serves on if the center fails.
 	centerLife, stopCenter := context.WithCancel(context.WithoutCancel(ctx))
 	var centerDone sync.WaitGroup
 	defer centerDone.Wait()
 	defer stopCenter()
+	theCenter, token, err := openCenter(ctx, centerConfig, source, log.With("node", centerConfig.Name))
+	if err != nil {
+		return serveWithoutCenter(ctx, edgeConfig, err, log)
+	}
 	centerDone.Go(func() {
 		if err := theCenter.Run(centerLife); err != nil {
 			log.Error("the center stopped, and the edge protects alone", "error", err)
@@ -77,12 +73,34 @@ func (c *RunCommand) Run(ctx context.Context, log *slog.Logger) error {
 	return c.serve(ctx, manifest, edgeConfig, source, log)
 }
 
+func openCenter(ctx context.Context, config *center.Config, rulesSource []byte, log *slog.Logger) (*center.Center, string, error) {
+	token, err := foundOnce(config, rulesSource, log)
+	if err != nil {
+		return nil, "", err
+	}
+	opened, err := center.Open(ctx, config, log)
+	return opened, token, err
+}
+
+// serveWithoutCenter keeps a site up, on the edge's own state, when the center's is damaged.
+func serveWithoutCenter(ctx context.Context, config *edge.Config, centerErr error, log *slog.Logger) error {
+	if !hasJoined(config.Dir) || errors.Is(centerErr, frames.ErrNewer) {
+		return centerErr
+	}
+	log.Error("the center cannot start, and the edge protects alone with the policies and rules that it had", "error", centerErr)
+	alone, err := edge.Open(config, log.With("node", config.Name))
+	if err != nil {
+		return errors.Join(centerErr, err)
+	}
+	return alone.Run(ctx)
+}
+
 func (c *RunCommand) serve(ctx context.Context, manifest *Manifest, config *edge.Config, rulesSource []byte, log *slog.Logger) error {
 	starting, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	api := manifest.Client(manifest.Centers[0].API)
 	// Only a first start waits for the center: after that the edge has its rules on disk.
-	if !disk.Exists(filepath.Join(config.Dir, pki.AuthorityFile)) {
+	if !hasJoined(config.Dir) {
 		if err := writeJoinToken(starting, api, "edge", config.Join.TokenFile); err != nil {
 			return unlessStopped(ctx, err)
 		}
@@ -129,7 +147,7 @@ func (c *RunCommand) configs() (*center.Config, *edge.Config, error) {
 	centerConfig, edgeConfig := &center.Config{}, &edge.Config{}
 	yamlconf.Defaults(centerConfig)
 	yamlconf.Defaults(edgeConfig)
-	control, err := FreeAddress()
+	control, err := c.controlAddress()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -146,6 +164,19 @@ func (c *RunCommand) configs() (*center.Config, *edge.Config, error) {
 	edgeConfig.Upstream.URL, edgeConfig.Trust.Proxies, edgeConfig.Kernel.Interface = c.Upstream, c.Trust, c.XDP
 	edgeConfig.Join.Centers, edgeConfig.Join.TokenFile = []nodefile.Address{centerConfig.Control.Listen}, filepath.Join(c.Dir, "edge-1.token")
 	return centerConfig, edgeConfig, nil
+}
+
+// controlAddress is the last start's if that is free, since the edge remembers it.
+func (c *RunCommand) controlAddress() (string, error) {
+	path := filepath.Join(c.Dir, "control-address")
+	if last, err := os.ReadFile(path); err == nil && nodefile.Address(last).IsLoopback() && tryAddress(string(last)) == nil {
+		return string(last), nil
+	}
+	address, err := FreeAddress()
+	if err == nil {
+		_ = disk.WriteFile(path, []byte(address)) // without it, the next start moves the center
+	}
+	return address, err
 }
 
 // usualOrFree lets several installations share a machine. The manifest says which port each got.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -20,6 +21,7 @@ import (
 	"github.com/seawall-project/seawall/cmd/seawall/client"
 	"github.com/seawall-project/seawall/cmd/seawall/dev"
 	"github.com/seawall-project/seawall/pkg/httpapi"
+	"github.com/seawall-project/seawall/pkg/nodefile"
 	pb "github.com/seawall-project/seawall/proto"
 )
 
@@ -65,6 +67,8 @@ func (t *Target) connect() (*client.Client, error) {
 	}
 	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return nil, cli.Invalid(fmt.Errorf("%q is not an API's address: write one such as https://center-1.example.net:22001", address))
+	} else if parsed.Scheme == "http" && !nodefile.Address(net.JoinHostPort(parsed.Hostname(), "0")).IsLoopback() {
+		return nil, cli.Invalid(fmt.Errorf("%s would send the token in the clear: off loopback, the API is https", address))
 	}
 	connected, role := client.New(address, token), pb.Role_ROLE_CENTER
 	if t.admin != "" {
