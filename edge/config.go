@@ -24,6 +24,7 @@ type Config struct {
 	Upstreams     map[string]Upstream `yaml:"upstreams"`
 	Trust         Trust               `yaml:"trust"`
 	Admin         nodefile.API        `yaml:"admin"`
+	Limits        Limits              `yaml:"limits"`
 	Join          enrol.Config        `yaml:"join"`
 	Kernel        kernel.Config       `yaml:"kernel"`
 	// DrainTimeout is how long requests in flight have to finish after SIGTERM.
@@ -99,6 +100,7 @@ func LoadConfig(path string) (*Config, error) {
 		return nil, err
 	}
 	paths := append(config.Admin.TLS.Paths(), &config.Dir, &config.Join.TokenFile)
+	paths = append(paths, config.Limits.Redis.Paths()...)
 	for _, listener := range config.Listeners {
 		paths = append(paths, listener.TLS.Paths()...)
 	}

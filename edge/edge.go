@@ -23,6 +23,7 @@ import (
 	"github.com/seawall-project/seawall/edge/local"
 	"github.com/seawall-project/seawall/edge/origin"
 	"github.com/seawall-project/seawall/edge/proxy"
+	"github.com/seawall-project/seawall/edge/redislimit"
 	"github.com/seawall-project/seawall/edge/report"
 	"github.com/seawall-project/seawall/edge/requestid"
 	"github.com/seawall-project/seawall/edge/signing"
@@ -47,6 +48,7 @@ type Edge struct {
 	keys     *signing.Ring
 	gate     *gate.Gate
 	quotas   *gate.Quotas
+	redis    *redislimit.Limiter // nil unless the node file names one
 	origins  *origin.Set
 	reporter *report.Reporter
 	local    *local.Detector
@@ -67,7 +69,7 @@ func Open(config *Config, log *slog.Logger) (*Edge, error) {
 	if e.lock, err = disk.Claim(config.Dir); err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{e.load, e.wire, e.listen} {
+	for _, step := range []func() error{e.load, e.wireLimits, e.wire, e.listen} {
 		if err := step(); err != nil {
 			e.abandon()
 			return nil, err
@@ -104,7 +106,7 @@ func (e *Edge) wire() (err error) {
 	if e.origins, err = origin.NewSet(origin.Config{URL: c.Upstream.URL}, named); err != nil {
 		return err
 	}
-	e.keys, e.quotas, e.reporter = signing.NewRing(), gate.NewQuotas(), report.New(e.metrics)
+	e.keys, e.reporter = signing.NewRing(), report.New(e.metrics)
 	e.gate = gate.New(c.Region, e.quotas, e.gateConfig())
 	e.store.Watch(e.onChange)
 	e.local = local.New(e.store, c.Name, c.Region, e.log)
@@ -165,7 +167,7 @@ func (e *Edge) AdminURL() string { return e.admin.URL }
 func (e *Edge) Run(ctx context.Context) error {
 	// Each stage outlives the one that feeds it: requests, then their records, then the link and the disk.
 	stopReporting := start(ctx, e.reporter.Run, e.kernel.Run)
-	stopLink := start(ctx, e.link.Run, e.local.Run, e.follow)
+	stopLink := start(ctx, e.link.Run, e.local.Run, e.shareLimits, e.follow)
 	stopSaving := start(ctx, e.store.Run, e.ids.Run)
 	e.log.Info("edge is up", "listeners", e.bound, "admin", e.AdminURL(), "policies", e.store.Policies().Len())
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/seawall-project/seawall/edge/admin"
 	"github.com/seawall-project/seawall/edge/kernel"
+	"github.com/seawall-project/seawall/edge/redislimit"
 	"github.com/seawall-project/seawall/pkg/httpapi"
 	"github.com/seawall-project/seawall/pkg/release"
 )
@@ -38,6 +39,8 @@ type Status struct {
 	EnforcedBy    string         `json:"enforced_by"` // where blocks on addresses are dropped
 	Bypass        []admin.Bypass `json:"bypass"`
 	Warnings      []string       `json:"warnings"`
+
+	Redis *redislimit.Status `json:"redis,omitempty"`
 }
 
 func (e *Edge) adminRoutes() http.Handler {
@@ -65,7 +68,7 @@ func (e *Edge) status() Status {
 		Name: e.config.Name, Mode: Local, Version: version.GetIndex(), Epoch: version.GetEpoch(), Region: e.config.Region, Release: release.Name,
 		Leader: link.Leader, Shards: append([]string{}, link.Shards...), ProtectsAlone: link.Alone,
 		Policies: e.store.Policies().Len(), RulesVersion: settings.RulesVersion, EnforcedBy: e.kernel.Enforcement().EnforcedBy,
-		Bypass: admin.ListBypasses(settings), Warnings: e.warnings(),
+		Bypass: admin.ListBypasses(settings), Warnings: e.warnings(), Redis: e.redisStatus(),
 	}
 	if link.Connected {
 		status.Mode = Connected
@@ -91,6 +94,9 @@ func (e *Edge) warnings() []string {
 	}
 	if in := e.kernel.Enforcement(); e.config.Kernel.Interface != "" && in.EnforcedBy == kernel.ByUserSpace {
 		warn("blocks are enforced in user space only: %s", in.Reason)
+	}
+	if redis := e.redisStatus(); redis != nil && !redis.Shared {
+		warn("Redis fails, so cluster limits hold for this edge alone: %s", redis.Error)
 	}
 	routes := e.store.Settings().Rules.Routes
 	for i := range routes {
