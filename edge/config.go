@@ -6,6 +6,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/seawall-project/seawall/edge/engine"
+	"github.com/seawall-project/seawall/edge/guard"
 	"github.com/seawall-project/seawall/edge/kernel"
 	"github.com/seawall-project/seawall/edge/origin"
 	"github.com/seawall-project/seawall/pkg/clientip"
@@ -49,8 +51,10 @@ func (c *Config) Check(check *yamlconf.Checker) {
 
 // Listener is one port for visitors.
 type Listener struct {
-	Address nodefile.Address  `yaml:"address"`
-	TLS     *nodefile.KeyPair `yaml:"tls"`
+	Address  nodefile.Address  `yaml:"address"`
+	TLS      *nodefile.KeyPair `yaml:"tls"`
+	Timeouts engine.Timeouts   `yaml:"timeouts"`
+	Guards   guard.Config      `yaml:"guards"`
 }
 
 // Check validates the listener.

@@ -118,7 +118,7 @@ func (e *Edge) wire() (err error) {
 		Gate: e.gate, Origins: e.origins, Reporter: e.reporter, IDs: e.ids, Keys: e.keys, Now: e.store.Now,
 		APIKeySecret: func() []byte { return e.store.Settings().APIKeySecret }, Trust: proxy.Trust(c.Trust), Metrics: e.metrics, Log: e.log,
 	})
-	e.engine = engine.New(engine.Config{Handler: handler, Admit: handler.Admit, Log: e.log, Metrics: e.metrics})
+	e.engine = engine.New(engine.Config{Handler: handler, Admit: handler.Admit, Site: e.guardSite(), Log: e.log, Metrics: e.metrics})
 	return nil
 }
 
@@ -135,7 +135,9 @@ func (e *Edge) listen() (err error) {
 			}
 			certificates = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return pair, nil }
 		}
-		bound, err := e.engine.Listen(string(listener.Address), certificates)
+		bound, err := e.engine.Open(engine.Listener{
+			Address: string(listener.Address), Certificates: certificates, Timeouts: listener.Timeouts, Guards: listener.Guards,
+		})
 		if err != nil {
 			return listener.Address.Explain("visitors", err)
 		}

@@ -75,7 +75,7 @@ func Open(config Config, log *slog.Logger, metrics prometheus.Registerer) (*Jour
 // Add copies a record of any kind, with its Node and Region set, and never
 // waits. The record's strings must not change afterwards.
 func (j *Journal) Add(r *record.Record) {
-	if j == nil || r.Kind == record.KernelDrop {
+	if j == nil || r.Kind == record.KernelDrop || r.Kind == record.GuardRefusal {
 		return
 	}
 	select {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 
+	"github.com/seawall-project/seawall/edge/exchange"
 	"github.com/seawall-project/seawall/edge/http1"
 )
 
@@ -53,7 +54,7 @@ var (
 )
 
 // Status returns the status with which to answer after Forward failed: 502 or
-// 504 for the origin's fault, 400 or 408 for the client's, or 0 if no answer can be given.
+// 504 for the origin's fault, 400, 408 or 413 for the client's, or 0 if no answer can be given.
 func Status(err error) int {
 	failure, ok := errors.AsType[*Error](err)
 	if !ok {
@@ -65,6 +66,8 @@ func Status(err error) int {
 		return 0
 	case failure.Phase == RequestBody && timeout:
 		return http.StatusRequestTimeout
+	case errors.Is(err, exchange.ErrBodyTooLarge):
+		return http.StatusRequestEntityTooLarge
 	case failure.Phase == RequestBody:
 		return http.StatusBadRequest
 	case timeout:

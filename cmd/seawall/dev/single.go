@@ -13,6 +13,7 @@ import (
 	"github.com/seawall-project/seawall/center"
 	"github.com/seawall-project/seawall/cmd/seawall/cli"
 	"github.com/seawall-project/seawall/edge"
+	"github.com/seawall-project/seawall/edge/guard"
 	"github.com/seawall-project/seawall/pkg/clientip"
 	"github.com/seawall-project/seawall/pkg/disk"
 	"github.com/seawall-project/seawall/pkg/frames"
@@ -157,9 +158,9 @@ func (c *RunCommand) configs() (*center.Config, *edge.Config, error) {
 
 	edgeConfig.Node = nodefile.Node{Name: "edge-1", Dir: filepath.Join(c.Dir, "edge-1")}
 	edgeConfig.Admin.Listen = usualOrFree(edgeConfig.Admin.Listen)
-	edgeConfig.Listeners = []edge.Listener{{Address: c.Listen}}
+	edgeConfig.Listeners = []edge.Listener{{Address: c.Listen, Guards: guard.Default()}}
 	if c.TLSListen != "" {
-		edgeConfig.Listeners = append(edgeConfig.Listeners, edge.Listener{Address: c.TLSListen, TLS: &nodefile.KeyPair{Certificate: c.TLSCert, Key: c.TLSKey}})
+		edgeConfig.Listeners = append(edgeConfig.Listeners, edge.Listener{Address: c.TLSListen, TLS: &nodefile.KeyPair{Certificate: c.TLSCert, Key: c.TLSKey}, Guards: guard.Default()})
 	}
 	edgeConfig.Upstream.URL, edgeConfig.Trust.Proxies, edgeConfig.Kernel.Interface = c.Upstream, c.Trust, c.XDP
 	edgeConfig.Join.Centers, edgeConfig.Join.TokenFile = []nodefile.Address{centerConfig.Control.Listen}, filepath.Join(c.Dir, "edge-1.token")
