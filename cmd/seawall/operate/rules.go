@@ -7,16 +7,18 @@ import (
 	"time"
 
 	"github.com/seawall-project/seawall/center/settings"
+	"github.com/seawall-project/seawall/cmd/seawall/suggest"
 	"github.com/seawall-project/seawall/pkg/rules"
 )
 
 // Rules is `seawall rules`.
 type Rules struct {
-	Check    checkRules   `cmd:"" help:"Validate a rules file, with no cluster."`
-	Apply    applyRules   `cmd:"" help:"Validate a rules file, and make it the fleet's."`
-	Show     showRules    `cmd:"" help:"Print the fleet's rules."`
-	History  rulesHistory `cmd:"" help:"List the versions that are kept."`
-	Rollback rollBack     `cmd:"" help:"Make an earlier version current again."`
+	Check    checkRules      `cmd:"" help:"Validate a rules file, with no cluster."`
+	Suggest  suggest.Command `cmd:"" help:"Propose sliding windows from the traffic in access logs."`
+	Apply    applyRules      `cmd:"" help:"Validate a rules file, and make it the fleet's."`
+	Show     showRules       `cmd:"" help:"Print the fleet's rules."`
+	History  rulesHistory    `cmd:"" help:"List the versions that are kept."`
+	Rollback rollBack        `cmd:"" help:"Make an earlier version current again."`
 }
 
 type applyRules struct {
@@ -26,10 +28,11 @@ type applyRules struct {
 }
 
 func (c *applyRules) Run(ctx context.Context) error {
-	_, source, err := rules.Load(c.File)
+	checked, source, err := rules.Load(c.File)
 	if err != nil {
 		return err
 	}
+	printWarnings(c.File, checked)
 	return c.changeRules(ctx, http.MethodPut, "/v1/rules", settings.NewRules{Source: new(string(source)), Note: c.Note})
 }
 

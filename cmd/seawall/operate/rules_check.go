@@ -2,6 +2,7 @@ package operate
 
 import (
 	"fmt"
+	"os"
 
 	"github.com/seawall-project/seawall/cmd/seawall/cli"
 	"github.com/seawall-project/seawall/pkg/rules"
@@ -18,8 +19,15 @@ func (c *checkRules) Run() error {
 		return err
 	}
 	if c.JSON {
-		return cli.PrintJSON(map[string]any{"valid": true, "routes": len(checked.Routes)})
+		return cli.PrintJSON(map[string]any{"valid": true, "routes": len(checked.Routes), "warnings": checked.Warnings()})
 	}
+	printWarnings(c.File, checked)
 	fmt.Printf("%s is valid: %d routes, detection in %s mode.\n", c.File, len(checked.Routes), checked.Detect.Mode)
 	return nil
+}
+
+func printWarnings(file string, checked *rules.Rules) {
+	for _, warning := range checked.Warnings() {
+		fmt.Fprintf(os.Stderr, "warning: %s: %s\n", file, warning)
+	}
 }

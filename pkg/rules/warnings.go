@@ -1,0 +1,92 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/seawall-project/seawall/pkg/limit"
+	"github.com/seawall-project/seawall/pkg/route"
+)
+
+// Warning is something valid in the rules that cannot do what it seems to.
+type Warning struct {
+	Key  string `json:"key"` // such as routes[2].windows.tiers[1]
+	Text string `json:"text"`
+}
+
+func (w Warning) String() string { return w.Key + ": " + w.Text }
+
+// Warnings lists shadowed routes, tiers that can never fire, and settings without effect.
+func (r *Rules) Warnings() []Warning {
+	warnings := []Warning{}
+	for i := range r.Routes {
+		this := &r.Routes[i]
+		warn := func(key, format string, args ...any) {
+			warnings = append(warnings, Warning{fmt.Sprintf("routes[%d]%s", i, key), fmt.Sprintf(format, args...)})
+		}
+		for j := range i {
+			if earlier := &r.Routes[j]; earlier.Match.covers(&this.Match) {
+				warn("", "%q never matches, because %q comes first and takes all its requests: move it above", this.Name, earlier.Name)
+				break
+			}
+		}
+		this.warnOfLimits(warn)
+	}
+	return warnings
+}
+
+func (m *Match) covers(other *Match) bool {
+	return m.Path.Covers(other.Path) && coversAll(m.Host, other.Host, route.MatchHost) &&
+		coversAll(m.Method, other.Method, func(a, b string) bool { return a == b })
+}
+
+// coversAll compares two lists of a match, of which an empty one stands for anything.
+func coversAll(wide, narrow []string, covers func(wide, narrow string) bool) bool {
+	uncovered := func(item string) bool {
+		return !slices.ContainsFunc(wide, func(pattern string) bool { return covers(pattern, item) })
+	}
+	return len(wide) == 0 || len(narrow) > 0 && !slices.ContainsFunc(narrow, uncovered)
+}
+
+func (r *Route) warnOfLimits(warn func(key, format string, args ...any)) {
+	rate, windows := r.RateLimit, r.Windows
+	if rate == nil && windows == nil && (r.Exempt != nil || r.Headers) {
+		warn("", "has no rate_limit or windows, so its exempt and ratelimit_headers do nothing")
+	}
+	challenges := rate != nil && rate.OnExcess == ExcessChallenge || windows != nil && windows.OnExcess == ExcessChallenge
+	if challenges && r.Clients == ClientsAPI {
+		warn(".clients", "programs are never challenged, so `on_excess: challenge` refuses them instead")
+	}
+	if windows == nil {
+		return
+	}
+	for i, tier := range windows.Tiers {
+		key := fmt.Sprintf(".windows.tiers[%d]", i)
+		if by, most, idle := IdleTier(windows.Tiers, i); idle {
+			warn(key, "%d in %s can never fire, because %d in %s allows only %d in that time: lower it, or remove it",
+				tier.Max, Seconds(tier.Window), by.Max, Seconds(by.Window), most)
+		} else if rate != nil && rate.bounds(&windows.Limit) {
+			if most := float64(rate.Spans[0].Max) + rate.QPS*tier.Window.Seconds(); most <= float64(tier.Max) {
+				warn(key, "%d in %s can never fire, because the rate_limit allows only %.0f in that time: lower it, or remove it", tier.Max, Seconds(tier.Window), most)
+			}
+		}
+	}
+}
+
+// bounds reports whether the other limit sees, for each key, only what this one admits.
+func (l *Limit) bounds(other *Limit) bool {
+	return l.OnExcess == ExcessRefuse && l.Scope == other.Scope && slices.Equal(l.Key, other.Key)
+}
+
+// IdleTier reports whether another tier is always full by the time that tiers[at] is,
+// and the most that this other admits in its window. Of two equal tiers the later is idle.
+func IdleTier(tiers []limit.Tier, at int) (by limit.Tier, most int64, idle bool) {
+	tier := tiers[at]
+	for i, other := range tiers {
+		most = int64((tier.Window+other.Window-1)/other.Window) * int64(other.Max)
+		if most <= int64(tier.Max) && (other != tier || i < at) {
+			return other, most, true
+		}
+	}
+	return by, 0, false
+}
