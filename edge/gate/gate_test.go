@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"fmt"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -152,37 +151,5 @@ func TestRouteLimits(t *testing.T) {
 	g.Configure(configured(t, text))
 	if d := g.Decide(from("1.1.1.1", "/keyed", "a"), noon.Add(400*time.Millisecond)); d.Status != 503 || d.RetryAfter != 600*time.Millisecond {
 		t.Errorf("after a reload: %+v", d)
-	}
-}
-
-func busyGate(tb testing.TB, policies int) *Gate {
-	text := "routes:\n"
-	for i := range 100 {
-		text += fmt.Sprintf("  - {name: r%d, match: {path: \"/api/r%d/{*rest}\"}, rate_limit: {qps: 1e9}}\n", i, i)
-	}
-	list := []policy.Policy{onVisitor(policy.Watch, policy.Operator), {Subject: policy.Subject{IP: policy.SubnetOf(visitor)}, Action: policy.Quota, Rate: 1e9}}
-	for i := range policies {
-		addr := netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)})
-		list = append(list, policy.Policy{Subject: policy.Subject{IP: policy.ClientOf(addr)}, Action: policy.Block})
-	}
-	return New("eu", NewQuotas(), configured(tb, text, list...))
-}
-
-func TestDecidingAllocatesNothing(t *testing.T) {
-	g, r := busyGate(t, 100), asking("/api/r99/x")
-	if n := testing.AllocsPerRun(100, func() { g.Decide(r, noon) }); n != 0 {
-		t.Errorf("%v allocations", n)
-	}
-}
-
-func BenchmarkDecide(b *testing.B) {
-	for _, policies := range []int{0, 100_000} {
-		b.Run(fmt.Sprint(policies, " policies"), func(b *testing.B) {
-			g, r := busyGate(b, policies), asking("/api/r99/x")
-			for i := 0; b.Loop(); i++ {
-				r.Client = netip.AddrFrom4([4]byte{11, 0, byte(i >> 8), byte(i)})
-				g.Decide(r, noon)
-			}
-		})
 	}
 }

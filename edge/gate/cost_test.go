@@ -1,0 +1,79 @@
+package gate
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/seawall-project/seawall/pkg/policy"
+)
+
+var costCases = []struct{ name, keys string }{
+	{"no limit", "clients: any"},
+	{"rate", "rate_limit: {qps: 100}"},
+	{"windows", "windows: {tiers: [{window: 10s, max: 40}, {window: 60s, max: 200}]}"},
+	{"cluster rate by header", "ratelimit_headers: true, rate_limit: {qps: 100, scope: cluster, key: [{by: client_ip}, {by: header, name: Tenant}]}"},
+}
+
+// busyGate has 100 routes with those keys, and that many blocks beside two policies on the visitor.
+func busyGate(tb testing.TB, keys string, policies int) (*Gate, *Request) {
+	tb.Helper()
+	text := "routes:\n"
+	for i := range 100 {
+		text += fmt.Sprintf("  - {name: r%d, match: {path: \"/api/r%d/{*rest}\"}, %s}\n", i, i, keys)
+	}
+	list := []policy.Policy{onVisitor(policy.Watch, policy.Operator), {Subject: policy.Subject{IP: policy.SubnetOf(visitor)}, Action: policy.Quota, Rate: 1e9}}
+	for i := range policies {
+		addr := netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)})
+		list = append(list, policy.Policy{Subject: policy.Subject{IP: policy.ClientOf(addr)}, Action: policy.Block})
+	}
+	quotas, r := NewQuotas(), asking("/api/r99/x")
+	quotas.SetEdges(3)
+	r.Headers = http.Header{"Tenant": {"a tenant's name, too long for a buffer on the stack"}}
+	return New("eu", quotas, configured(tb, text, list...)), r
+}
+
+func TestDecidingAllocatesNothing(t *testing.T) {
+	for _, c := range append(costCases, struct{ name, keys string }{"cluster windows", "windows: {tiers: {window: 10s, max: 40}, scope: cluster}"}) {
+		g, r := busyGate(t, c.keys, 100)
+		burst(g, r, noon, 50) // a window's log grows at first
+		if n := testing.AllocsPerRun(100, func() { g.Decide(r, noon) }); n != 0 {
+			t.Errorf("%s: %v allocations", c.name, n)
+		}
+	}
+}
+
+// BenchmarkDecide takes 65,536 clients in turn, among 100 routes and 100,000 policies.
+// The p99 comes from a second pass that times each decision, and includes reading the clock.
+func BenchmarkDecide(b *testing.B) {
+	for _, c := range costCases {
+		b.Run(c.name, func(b *testing.B) {
+			g, r := busyGate(b, c.keys, 100_000)
+			n := 0
+			decide := func() {
+				n++
+				r.Client = numbered(n & 0xffff)
+				g.Decide(r, noon.Add(time.Duration(n)*10*time.Microsecond))
+			}
+			for range 500_000 { // to steady state
+				decide()
+			}
+			b.ReportAllocs()
+			for b.Loop() {
+				decide()
+			}
+			took := make([]time.Duration, 200_000)
+			for i := range took {
+				start := time.Now()
+				decide()
+				took[i] = time.Since(start)
+			}
+			slices.Sort(took)
+			b.ReportMetric(float64(took[len(took)/2]), "p50-ns")
+			b.ReportMetric(float64(took[len(took)*99/100]), "p99-ns")
+		})
+	}
+}

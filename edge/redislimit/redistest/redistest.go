@@ -1,0 +1,87 @@
+// Package redistest runs a real redis-server on loopback for a test.
+package redistest
+
+import (
+	"context"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/seawall-project/seawall/pkg/need"
+)
+
+// Server is a redis-server that ends with the test.
+type Server struct {
+	// Address is host:port, and Port its second half.
+	Address, Port string
+
+	t       testing.TB
+	args    []string
+	process *exec.Cmd
+}
+
+// FreePort returns a port that was free a moment ago.
+func FreePort(t testing.TB) string {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close() //nolint:errcheck // It was never used.
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	return port
+}
+
+// Start runs a server with those lines of configuration, in which PORT stands for its port.
+func Start(t testing.TB, lines ...string) *Server {
+	t.Helper()
+	need.Program(t, "redis-server")
+	dir, port := t.TempDir(), FreePort(t)
+	file, text := filepath.Join(dir, "redis.conf"), "bind 127.0.0.1\nport PORT\n"+strings.Join(lines, "\n")
+	s := &Server{Address: "127.0.0.1:" + port, Port: port, t: t, args: []string{file, "--dir", dir}}
+	if strings.Contains(text, "sentinel monitor") {
+		s.args = append(s.args, "--sentinel")
+	} else {
+		s.args = append(s.args, "--save", "")
+	}
+	if err := os.WriteFile(file, []byte(strings.ReplaceAll(text, "PORT", port)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s.Restart()
+	t.Cleanup(s.Kill)
+	return s
+}
+
+// Restart starts a server that was killed, empty, and waits until it listens.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.process = exec.CommandContext(context.Background(), "redis-server", s.args...) //nolint:gosec // The test's own arguments.
+	if err := s.process.Start(); err != nil {
+		s.t.Fatal(err)
+	}
+	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if conn, err := new(net.Dialer).DialContext(s.t.Context(), "tcp", s.Address); err == nil {
+			_ = conn.Close()
+			return
+		}
+	}
+	s.Kill()
+	s.t.Fatalf("redis-server %v does not listen", s.args)
+}
+
+// Kill ends the server without warning.
+func (s *Server) Kill() {
+	_ = s.process.Process.Kill()
+	_ = s.process.Wait()
+}
+
+// Pause stops the server's process, so that it accepts connections and answers nothing.
+func (s *Server) Pause() { _ = s.process.Process.Signal(syscall.SIGSTOP) }
+
+// Resume undoes Pause.
+func (s *Server) Resume() { _ = s.process.Process.Signal(syscall.SIGCONT) }
