@@ -30,11 +30,11 @@ type Limits struct {
 func (ls *Limits) identify(route string) {
 	var spans []Span
 	if l := ls.RateLimit; l != nil {
-		l.Identity = xxhash.Sum64String(fmt.Sprint(route, l.QPS, l.Burst, l.Key))
+		l.Identity = xxhash.Sum64String(fmt.Sprintln(route, l.QPS, l.Burst, l.Key))
 		spans = l.advertise(ls.Headers, spans)
 	}
 	if w := ls.Windows; w != nil {
-		w.Identity = xxhash.Sum64String(fmt.Sprint(route, w.Tiers, w.Key))
+		w.Identity = xxhash.Sum64String(fmt.Sprintln(route, w.Tiers, w.Key))
 		spans = w.advertise(ls.Headers, spans)
 	}
 	items := make([]string, len(spans))
