@@ -46,34 +46,47 @@ func TestDecidingAllocatesNothing(t *testing.T) {
 	}
 }
 
-// BenchmarkDecide takes 65,536 clients in turn, among 100 routes and 100,000 policies.
-// The p99 comes from a second pass that times each decision, and includes reading the clock.
+// BenchmarkDecide takes clients in turn, among 100 routes and 100,000 policies. The entries of few
+// clients stay in the processor's cache; those of many do not.
 func BenchmarkDecide(b *testing.B) {
 	for _, c := range costCases {
-		b.Run(c.name, func(b *testing.B) {
-			g, r := busyGate(b, c.keys, 100_000)
-			n := 0
-			decide := func() {
-				n++
-				r.Client = numbered(n & 0xffff)
-				g.Decide(r, noon.Add(time.Duration(n)*10*time.Microsecond))
-			}
-			for range 500_000 { // to steady state
-				decide()
-			}
-			b.ReportAllocs()
-			for b.Loop() {
-				decide()
-			}
-			took := make([]time.Duration, 200_000)
-			for i := range took {
-				start := time.Now()
-				decide()
-				took[i] = time.Since(start)
-			}
-			slices.Sort(took)
-			b.ReportMetric(float64(took[len(took)/2]), "p50-ns")
-			b.ReportMetric(float64(took[len(took)*99/100]), "p99-ns")
-		})
+		for _, clients := range []int{1 << 8, 1 << 16} {
+			b.Run(fmt.Sprintf("%s/%d clients", c.name, clients), func(b *testing.B) {
+				g, r := busyGate(b, c.keys, 100_000)
+				n := 0
+				measure(b, func() {
+					n++
+					r.Client = numbered(n & (clients - 1))
+					g.Decide(r, noon.Add(time.Duration(n)*10*time.Microsecond))
+				})
+			})
+		}
 	}
+}
+
+// measure adds two figures to the mean. The median of batches is what a busy machine disturbs
+// least. The p99 is of single decisions, and includes reading the clock.
+func measure(b *testing.B, decide func()) {
+	b.Helper()
+	for range 300_000 {
+		decide()
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		decide()
+	}
+	sorted := func(batches, size int) []float64 {
+		took := make([]float64, batches)
+		for i := range took {
+			start := time.Now()
+			for range size {
+				decide()
+			}
+			took[i] = float64(time.Since(start)) / float64(size)
+		}
+		slices.Sort(took)
+		return took
+	}
+	b.ReportMetric(sorted(1000, 200)[500], "median-ns")
+	b.ReportMetric(sorted(100_000, 1)[99_000], "p99-ns")
 }
