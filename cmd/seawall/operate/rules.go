@@ -32,7 +32,7 @@ func (c *applyRules) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	printWarnings(c.File, checked)
+	warnOfRules(c.File, checked)
 	return c.changeRules(ctx, http.MethodPut, "/v1/rules", settings.NewRules{Source: new(string(source)), Note: c.Note})
 }
 

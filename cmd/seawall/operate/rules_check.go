@@ -21,12 +21,12 @@ func (c *checkRules) Run() error {
 	if c.JSON {
 		return cli.PrintJSON(map[string]any{"valid": true, "routes": len(checked.Routes), "warnings": checked.Warnings()})
 	}
-	printWarnings(c.File, checked)
+	warnOfRules(c.File, checked)
 	fmt.Printf("%s is valid: %d routes, detection in %s mode.\n", c.File, len(checked.Routes), checked.Detect.Mode)
 	return nil
 }
 
-func printWarnings(file string, checked *rules.Rules) {
+func warnOfRules(file string, checked *rules.Rules) {
 	for _, warning := range checked.Warnings() {
 		fmt.Fprintf(os.Stderr, "warning: %s: %s\n", file, warning)
 	}
