@@ -93,10 +93,10 @@ func (s *Store) Run(ctx context.Context) {
 	defer ticker.Stop()
 	var memory footprint
 	for {
+		memory.fit(s.Policies())
 		if time.Since(s.keeper.failed) >= retryAfter {
 			s.keeper.save()
 		}
-		memory.fit(s.Policies().Len(), s.keeper.generation)
 		select {
 		case <-s.keeper.wake:
 		case <-ticker.C:

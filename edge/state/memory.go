@@ -3,6 +3,8 @@ package state
 import (
 	"os"
 	"runtime/debug"
+
+	"github.com/seawall-project/seawall/pkg/policy"
 )
 
 const (
@@ -16,12 +18,14 @@ const (
 // footprint keeps the process's memory near the size of a large index. Go's
 // collector would let it grow to twice that, and keep a replaced index for minutes.
 type footprint struct {
-	tight    bool
-	usualGC  int
-	released uint64 // the generation of the snapshot after which memory was last given back
+	tight   bool
+	usualGC int
+	index   *policy.Index // the last that was seen
 }
 
-func (f *footprint) fit(policies int, generation uint64) {
+func (f *footprint) fit(index *policy.Index) {
+	policies, replaced := index.Len(), index != f.index
+	f.index = index
 	switch {
 	case !f.tight && policies >= largeIndex && os.Getenv("GOGC") == "":
 		f.tight, f.usualGC = true, debug.SetGCPercent(tightGC)
@@ -29,8 +33,7 @@ func (f *footprint) fit(policies int, generation uint64) {
 		f.tight = false
 		debug.SetGCPercent(f.usualGC)
 	}
-	if policies >= largeIndex && generation != f.released {
-		f.released = generation
+	if policies >= largeIndex && replaced {
 		debug.FreeOSMemory()
 	}
 }
