@@ -119,9 +119,12 @@ func BenchmarkMillionPolicies(b *testing.B) {
 	figures["change-among-100-ms"] = e.changeTime(c)
 	e.stop()
 	var version uint64
-	for first := 1; first < 1_000_000; first += 50_000 {
-		version = c.Commit(centertest.Blocks(first, 50_000))
+	commitMillion := func() {
+		for first := 1; first < 1_000_000; first += 50_000 {
+			version = c.Commit(centertest.Blocks(first, 50_000))
+		}
 	}
+	commitMillion()
 
 	measure := func(name string, begin func(), synced func() bool) {
 		ctx, stop := context.WithCancel(b.Context())
@@ -146,8 +149,8 @@ func BenchmarkMillionPolicies(b *testing.B) {
 	figures["restart-edge-cpu-s"] = e.metric("process_cpu_seconds_total")
 
 	must(b, e.command.Process.Signal(syscall.SIGSTOP))
-	time.Sleep(6 * time.Second) // the center ends its stream, and it is in local mode when it wakes
-	version = c.Commit(centertest.Blocks(1, 1))
+	time.Sleep(7 * time.Second) // the center ends its stream
+	commitMillion()             // and keeps too few updates to resume it
 	measure("resync", func() { must(b, e.command.Process.Signal(syscall.SIGCONT)) }, func() bool { return e.holds(version) })
 	if held := e.metric("seawall_edge_policies"); held != 1_000_000 {
 		b.Errorf("the edge holds %g policies", held)
