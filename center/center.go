@@ -19,6 +19,7 @@ import (
 	"github.com/seawall-project/seawall/center/api"
 	"github.com/seawall-project/seawall/center/attacks"
 	"github.com/seawall-project/seawall/center/control"
+	"github.com/seawall-project/seawall/center/degrade"
 	"github.com/seawall-project/seawall/center/detection"
 	"github.com/seawall-project/seawall/center/fleet"
 	"github.com/seawall-project/seawall/center/ingest"
@@ -139,6 +140,7 @@ func (c *Center) wire(ctx context.Context) {
 	settings.Mount(c.api, c.store)
 	roster.Mount(c.api, edges.Status)
 	edges.Mount(c.api)
+	degrade.Mount(c.api, c.store, edges.Trips, c.log)
 
 	c.grpc = control.NewServer()
 	pb.RegisterEnrolmentServiceServer(c.grpc, roster)

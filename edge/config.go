@@ -9,7 +9,7 @@ import (
 	"github.com/seawall-project/seawall/edge/engine"
 	"github.com/seawall-project/seawall/edge/guard"
 	"github.com/seawall-project/seawall/edge/kernel"
-	"github.com/seawall-project/seawall/edge/origin"
+	"github.com/seawall-project/seawall/edge/upstream"
 	"github.com/seawall-project/seawall/pkg/clientip"
 	"github.com/seawall-project/seawall/pkg/enrol"
 	"github.com/seawall-project/seawall/pkg/nodefile"
@@ -20,15 +20,15 @@ import (
 // Config is an edge's node file.
 type Config struct {
 	nodefile.Node `yaml:",inline"`
-	Region        string              `yaml:"region"`
-	Listeners     []Listener          `yaml:"listeners"`
-	Upstream      Upstream            `yaml:"upstream"`
-	Upstreams     map[string]Upstream `yaml:"upstreams"`
-	Trust         Trust               `yaml:"trust"`
-	Admin         nodefile.API        `yaml:"admin"`
-	Limits        Limits              `yaml:"limits"`
-	Join          enrol.Config        `yaml:"join"`
-	Kernel        kernel.Config       `yaml:"kernel"`
+	Region        string                     `yaml:"region"`
+	Listeners     []Listener                 `yaml:"listeners"`
+	Upstream      upstream.Config            `yaml:"upstream"`
+	Upstreams     map[string]upstream.Config `yaml:"upstreams"`
+	Trust         Trust                      `yaml:"trust"`
+	Admin         nodefile.API               `yaml:"admin"`
+	Limits        Limits                     `yaml:"limits"`
+	Join          enrol.Config               `yaml:"join"`
+	Kernel        kernel.Config              `yaml:"kernel"`
 	// DrainTimeout is how long requests in flight have to finish after SIGTERM.
 	DrainTimeout time.Duration `yaml:"drain_timeout"`
 }
@@ -60,18 +60,6 @@ type Listener struct {
 // Check validates the listener.
 func (l *Listener) Check(check *yamlconf.Checker) {
 	check.Require(l.Address != "", "address", "is missing: write one such as \":443\"")
-}
-
-// Upstream is an origin.
-type Upstream struct {
-	URL string `yaml:"url"`
-}
-
-// Check validates the upstream.
-func (u *Upstream) Check(check *yamlconf.Checker) {
-	check.Require(u.URL != "", "url", "is missing: write the origin's address, as in `upstream: {url: \"http://127.0.0.1:8080\"}`")
-	_, err := origin.ParseURL(u.URL)
-	check.Require(err == nil, "url", "%v", err)
 }
 
 // Trust says which peers speak for other clients, and what they may say.
@@ -108,6 +96,10 @@ func LoadConfig(path string) (*Config, error) {
 	for _, listener := range config.Listeners {
 		paths = append(paths, listener.TLS.Paths()...)
 	}
-	nodefile.ResolvePaths(path, paths...)
+	nodefile.ResolvePaths(path, append(paths, &config.Upstream.TLS.CA)...)
+	for name, named := range config.Upstreams {
+		nodefile.ResolvePaths(path, &named.TLS.CA)
+		config.Upstreams[name] = named
+	}
 	return config, nil
 }

@@ -1,5 +1,5 @@
-// Package edge wires one edge together. A request meets kernel, engine, proxy, gate and
-// origin, in that order, and its record leaves through report and link. Policies come
+// Package edge wires one edge together. A request meets kernel, engine, proxy, gate, service
+// and origin, in that order, and its record leaves through report and link. Policies come
 // back through link into state, which the gate and the kernel follow.
 package edge
 
@@ -21,11 +21,11 @@ import (
 	"github.com/seawall-project/seawall/edge/kernel"
 	"github.com/seawall-project/seawall/edge/link"
 	"github.com/seawall-project/seawall/edge/local"
-	"github.com/seawall-project/seawall/edge/origin"
 	"github.com/seawall-project/seawall/edge/proxy"
 	"github.com/seawall-project/seawall/edge/redislimit"
 	"github.com/seawall-project/seawall/edge/report"
 	"github.com/seawall-project/seawall/edge/requestid"
+	"github.com/seawall-project/seawall/edge/service"
 	"github.com/seawall-project/seawall/edge/signing"
 	"github.com/seawall-project/seawall/edge/state"
 	"github.com/seawall-project/seawall/pkg/disk"
@@ -49,7 +49,7 @@ type Edge struct {
 	gate     *gate.Gate
 	quotas   *gate.Quotas
 	redis    *redislimit.Limiter // nil unless the node file names one
-	origins  *origin.Set
+	service  *service.Service
 	reporter *report.Reporter
 	local    *local.Detector
 	link     *link.Link
@@ -99,11 +99,10 @@ func (e *Edge) load() (err error) {
 }
 
 func (e *Edge) wire() (err error) {
-	c, named := e.config, map[string]origin.Config{}
-	for name, upstream := range c.Upstreams {
-		named[name] = origin.Config{URL: upstream.URL}
-	}
-	if e.origins, err = origin.NewSet(origin.Config{URL: c.Upstream.URL}, named); err != nil {
+	c := e.config
+	if e.service, err = service.New(service.Options{
+		Upstream: c.Upstream, Upstreams: c.Upstreams, Region: c.Region, Now: e.store.Now, Log: e.log, Metrics: e.metrics,
+	}); err != nil {
 		return err
 	}
 	e.keys, e.reporter = signing.NewRing(), report.New(e.metrics)
@@ -112,10 +111,10 @@ func (e *Edge) wire() (err error) {
 	e.local = local.New(e.store, c.Name, c.Region, e.log)
 	e.link = link.New(link.Options{
 		Name: c.Name, Region: c.Region, Trusted: c.Trust.Proxies, Join: c.Join, Identity: e.identity,
-		Store: e.store, Quotas: e.quotas, Reporter: e.reporter, Local: e.local, Warnings: e.warnings, Log: e.log,
+		Store: e.store, Quotas: e.quotas, Reporter: e.reporter, Local: e.local, Warnings: e.warnings, Trips: e.service.Trips, Log: e.log,
 	})
 	handler := proxy.New(proxy.Config{
-		Gate: e.gate, Origins: e.origins, Reporter: e.reporter, IDs: e.ids, Keys: e.keys, Now: e.store.Now,
+		Gate: e.gate, Service: e.service, Reporter: e.reporter, IDs: e.ids, Keys: e.keys, Now: e.store.Now,
 		APIKeySecret: func() []byte { return e.store.Settings().APIKeySecret }, Trust: proxy.Trust(c.Trust), Metrics: e.metrics, Log: e.log,
 	})
 	e.engine = engine.New(engine.Config{Handler: handler, Admit: handler.Admit, Site: e.guardSite(), Log: e.log, Metrics: e.metrics})
@@ -168,7 +167,7 @@ func (e *Edge) AdminURL() string { return e.admin.URL }
 // Run serves until ctx ends, lets requests in flight finish, and closes the edge.
 func (e *Edge) Run(ctx context.Context) error {
 	// Each stage outlives the one that feeds it: requests, then their records, then the link and the disk.
-	stopReporting := start(ctx, e.reporter.Run, e.kernel.Run)
+	stopReporting := start(ctx, e.reporter.Run, e.service.Run, e.kernel.Run)
 	stopLink := start(ctx, e.link.Run, e.local.Run, e.shareLimits, e.follow)
 	stopSaving := start(ctx, e.store.Run, e.ids.Run)
 	e.log.Info("edge is up", "listeners", e.bound, "admin", e.AdminURL(), "policies", e.store.Policies().Len())

@@ -25,6 +25,7 @@ func (e *Edge) gateConfig() gate.Config {
 func (e *Edge) onChange(change state.Change) {
 	if change.Reset || change.Settings {
 		settings := e.store.Settings()
+		e.service.Configure(settings.Rules, settings.Bypass, settings.Tables)
 		e.gate.Configure(e.gateConfig())
 		e.quotas.SetEdges(settings.Edges)
 		e.keys.SetKeys(settings.SigningKeys(e.store.Now()))

@@ -100,7 +100,7 @@ func (e *Edge) warnings() []string {
 	}
 	routes := e.store.Settings().Rules.Routes
 	for i := range routes {
-		if _, known := e.origins.Lookup(routes[i].Action.Upstream); !known {
+		if !e.service.Has(routes[i].Action.Upstream) {
 			warn("route %s names the upstream %q, which the node file lacks", routes[i].Name, routes[i].Action.Upstream)
 			break
 		}

@@ -44,6 +44,7 @@ type commands struct {
 	Allow    operate.Allow    `cmd:"" group:"Operate" help:"Let an address or a range past every policy."`
 	Lift     operate.Lift     `cmd:"" group:"Operate" help:"End one policy."`
 	Bypass   operate.Bypass   `cmd:"" group:"Operate" help:"The off switch: judge and count everything, and enforce nothing."`
+	Degrade  operate.Degrade  `cmd:"" group:"Operate" help:"Turn parts of the site off for a while, to spare the origin."`
 	Rules    operate.Rules    `cmd:"" group:"Operate" help:"Check, apply and roll back the rules."`
 
 	Nodes      operate.Nodes      `cmd:"" group:"Keep the cluster" help:"List, remove and revoke nodes, and hand over the leadership."`

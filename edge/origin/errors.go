@@ -46,8 +46,14 @@ func (e *Error) Unwrap() error { return e.Err }
 // OriginAtFault tells the origin's failures from those that a client can cause at will.
 func (e *Error) OriginAtFault() bool { return e.Phase != RequestBody && e.Phase != Client }
 
+// Timeout reports whether a wait ran out.
+func (e *Error) Timeout() bool {
+	return errors.Is(e.Err, os.ErrDeadlineExceeded) || errors.Is(e.Err, context.DeadlineExceeded)
+}
+
 var (
 	errClientGone     = errors.New("the client has gone")
+	errDeclined       = errors.New("its reply was set aside for another try")
 	errUnaskedUpgrade = errors.New("it switched protocols unasked")
 	errTooManyInterim = errors.New("it sent too many 1xx replies")
 	errBodyLength     = &http1.Error{Status: http.StatusBadRequest, Reason: "the body does not have its declared length"}
@@ -60,7 +66,7 @@ func Status(err error) int {
 	if !ok {
 		return http.StatusBadGateway
 	}
-	timeout := errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
+	timeout := failure.Timeout()
 	switch {
 	case failure.Answered || failure.Phase == Client:
 		return 0

@@ -268,24 +268,13 @@ func TestHTTPSOriginIsVerifiedAndKeptOpen(t *testing.T) {
 	equal(t, "unknown signer", strings.Contains(start(t, to(server.URL)).Dial(t, get).Expect(502).Text, "certificate"), true)
 }
 
-func TestSetNamesEveryBadUpstream(t *testing.T) {
-	_, err := origin.NewSet(origin.Config{URL: "localhost:80"}, map[string]origin.Config{
-		"path": {URL: "http://a/app"}, "port": {URL: "http://a:70000"}, "user": {URL: "https://u:secret@a"}, "good": {URL: "http://[::1]/"},
-	})
-	text := fmt.Sprint(err)
-	for _, want := range []string{`"localhost:80" is not`, "upstream path:", "only http://a", "upstream port:", "upstream user:"} {
-		if !strings.Contains(text, want) || strings.Contains(text, "secret") || strings.Contains(text, "good") {
-			t.Errorf("want %q, and neither the password nor the good one, in:\n%s", want, text)
+func TestABadURLIsExplained(t *testing.T) {
+	for url, want := range map[string]string{
+		"localhost:80": "write it like", "http://a/app": "only http://a", "http://a:70000": "the port", "https://u:secret@a": "only https://a",
+	} {
+		_, err := origin.New(origin.Config{URL: url})
+		if text := fmt.Sprint(err); !strings.Contains(text, want) || strings.Contains(text, "secret") {
+			t.Errorf("%s: want %q, and no password, in %s", url, want, text)
 		}
 	}
-
-	set, err := origin.NewSet(origin.Config{URL: "http://a"}, map[string]origin.Config{"app": {URL: "http://b"}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer set.Close()
-	fallback, _ := set.Lookup("")
-	app, _ := set.Lookup("app")
-	_, found := set.Lookup("other")
-	equal(t, "look-ups", fallback != nil && app != nil && fallback != app && !found, true)
 }

@@ -37,6 +37,8 @@ type trip struct {
 	chunked    bool   // how the request's body is sent
 	streamed   bool   // the body is not in request
 
+	deadline time.Duration // of this try; 0 for none
+	next     *Upstream     // where the guide wants the next try
 	conn     *conn
 	upload   *upload       // nil unless a body is being streamed
 	askedAt  time.Duration // when the request was sent, if there is no upload
@@ -90,12 +92,33 @@ func (u *Upstream) Forward(x *exchange.Exchange, f *Forwarding) (record.Outcome,
 
 func (t *trip) run() *Error {
 	t.prepare()
-	repeatable := !t.streamed && idempotent(t.x.Method)
-	t.conn = t.upstream.idle.take(t.began, repeatable)
+	for now := t.began; ; {
+		t.setDeadline(now)
+		failure := t.try(now)
+		if failure == nil || t.forwarding.Guide == nil {
+			return failure
+		}
+		if t.next == nil && !t.answered && failure.OriginAtFault() {
+			t.next = t.forwarding.Guide.Failed(failure, (failure.Phase == Connect || t.repeatable()) && t.hasTime())
+		}
+		if t.next == nil {
+			return failure
+		}
+		t.upstream, t.next, t.heard, now = t.next, nil, false, clock()
+	}
+}
+
+// repeatable reports whether the request may be sent again after an origin has seen it.
+func (t *trip) repeatable() bool { return !t.streamed && idempotent(t.x.Method) }
+
+// try sends the request to t.upstream.
+func (t *trip) try(now time.Duration) *Error {
+	repeatable := t.repeatable()
+	t.conn, t.askedAt = t.upstream.idle.take(now, repeatable), now
 	for {
 		if t.conn == nil {
 			var err error
-			if t.conn, err = t.upstream.dial(); err != nil {
+			if t.conn, err = t.upstream.dial(t.within(t.upstream.connectTimeout)); err != nil {
 				return &Error{Phase: Connect, Err: err}
 			}
 		}
@@ -128,7 +151,8 @@ func (t *trip) prepare() {
 func (t *trip) attempt() *Error {
 	c := t.conn
 	t.in.Reset(t)
-	c.sock.LimitReads(socket.Patience{Limit: min(firstCheck, t.upstream.headerTimeout), Extender: t})
+	t.limitReads()
+	c.sock.LimitWrites(socket.Patience{Limit: t.within(t.upstream.writeTimeout)})
 	failure := t.send()
 	if failure == nil {
 		failure = t.relay()
@@ -143,9 +167,9 @@ func (t *trip) attempt() *Error {
 			failure = &Error{Phase: RequestBody, Err: fault}
 		}
 	}
-	if reusable {
+	if now := clock(); reusable && (!t.upstream.named || now-c.dialledAt < namedFor) {
 		c.suspect = !exchange.BodyAllowed(t.x.Method, t.reply.Status)
-		t.upstream.idle.put(c, clock())
+		t.upstream.idle.put(c, now)
 	} else {
 		c.close()
 	}
@@ -169,7 +193,6 @@ func signsConnectionIn(header exchange.Header) bool {
 func (t *trip) send() *Error {
 	c := t.conn
 	if c.reused && !t.streamed && t.upstream.tls == nil {
-		t.askedAt = t.began
 		c.sock.Ask(t.request)
 		return nil
 	}
@@ -191,29 +214,15 @@ func (t *trip) Read(p []byte) (int, error) {
 			return 0, errClientGone
 		}
 	}
+	if t.deadline != 0 && clock() >= t.deadline {
+		return 0, os.ErrDeadlineExceeded
+	}
+	if t.deadline != 0 || t.upstream.readTimeout != 0 {
+		t.limitReads()
+	}
 	n, err := t.conn.stream.Read(p)
 	t.heard = t.heard || n > 0
 	return n, err
-}
-
-// Extend implements socket.Extender for the waits of Read.
-func (t *trip) Extend(waited time.Duration) (time.Duration, error) {
-	if t.x.Reply.Gone() {
-		return 0, errClientGone
-	}
-	more := min(waited/2, slowestCheck)
-	askedAt := t.askedAt
-	if t.upload != nil {
-		askedAt = time.Duration(t.upload.endedAt.Load())
-	}
-	if t.answered || askedAt == 0 {
-		return more, nil
-	}
-	left := askedAt + t.upstream.headerTimeout - clock()
-	if left <= 0 {
-		return 0, os.ErrDeadlineExceeded
-	}
-	return min(more, left), nil
 }
 
 func readFailure(phase Phase, err error) *Error {
@@ -226,6 +235,12 @@ func readFailure(phase Phase, err error) *Error {
 func (t *trip) relay() *Error {
 	if failure := t.awaitFinalHead(); failure != nil {
 		return failure
+	}
+	guide := t.forwarding.Guide
+	if guide != nil {
+		if t.next = guide.Answered(t.reply.Status, t.reply.Header, t.repeatable() && t.hasTime()); t.next != nil {
+			return &Error{Phase: ReplyHead, Err: errDeclined}
+		}
 	}
 	if t.reply.Status == http.StatusSwitchingProtocols {
 		return t.switchProtocols()
@@ -244,6 +259,9 @@ func (t *trip) relay() *Error {
 			return readFailure(ReplyBody, err)
 		}
 		t.outcome.Bytes += int64(len(data))
+		if guide != nil {
+			guide.Relayed(data)
+		}
 		if _, err := t.x.Reply.Write(data); err != nil {
 			return &Error{Phase: Client, Err: err}
 		}

@@ -24,6 +24,8 @@ type Forwarding struct {
 	TrustedPeer bool
 	// ReplyHeader is added to the final reply. Set-Cookie aside, it replaces the origin's fields of the same names.
 	ReplyHeader exchange.Header
+	// Guide, if not nil, watches each try and may ask for another.
+	Guide Guide
 }
 
 // hopFields knows which of a message's fields concern only one connection.
@@ -159,7 +161,7 @@ func (t *trip) replyHeader(added exchange.Header) exchange.Header {
 	kept := t.reply.Header[:0]
 	for _, field := range t.reply.Header {
 		_, replaced := added.Lookup(field.Name)
-		if !t.hop.has(field) && !field.Is(relayField) && (!replaced || field.Is("Set-Cookie")) {
+		if !t.hop.has(field) && !forEdge(field) && (!replaced || field.Is("Set-Cookie")) {
 			kept = append(kept, field)
 		}
 	}

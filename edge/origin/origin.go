@@ -5,12 +5,10 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
-	"maps"
 	"net"
+	"net/netip"
 	"net/url"
-	"slices"
 	"strconv"
 	"time"
 )
@@ -26,18 +24,25 @@ type Config struct {
 	// ConnectTimeout covers name resolution, connecting and the TLS handshake. The default is 10 s.
 	ConnectTimeout time.Duration
 	// HeaderTimeout is how long the origin may take to begin its reply once it has
-	// the whole request, and how long it may refuse more of a body. The default is 2 min.
+	// the whole request. The default is 2 min.
 	HeaderTimeout time.Duration
+	// WriteTimeout is how long it may refuse more of a request. The default is HeaderTimeout.
+	WriteTimeout time.Duration
+	// ReadTimeout is how long it may be silent within a reply's body. Zero is no limit.
+	ReadTimeout time.Duration
+	// TryTimeout covers one try to the end of its reply, and TotalTimeout all tries. Zero is no limit.
+	TryTimeout, TotalTimeout time.Duration
 }
 
 // Upstream is one origin and the idle connections to it.
 type Upstream struct {
-	host           string // as in the URL, for requests that name none
-	address        string
-	tls            *tls.Config // nil for plain HTTP
-	connectTimeout time.Duration
-	headerTimeout  time.Duration
-	idle           pool
+	host                                        string // as in the URL, for requests that name none
+	address                                     string
+	tls                                         *tls.Config // nil for plain HTTP
+	named                                       bool        // the host is a name, whose addresses may change
+	connectTimeout, headerTimeout, writeTimeout time.Duration
+	readTimeout, tryTimeout, totalTimeout       time.Duration
+	idle                                        pool
 }
 
 // New returns an upstream. It does not connect yet.
@@ -50,7 +55,11 @@ func New(config Config) (*Upstream, error) {
 		host:           at.Host,
 		connectTimeout: cmp.Or(config.ConnectTimeout, 10*time.Second),
 		headerTimeout:  cmp.Or(config.HeaderTimeout, 2*time.Minute),
+		readTimeout:    config.ReadTimeout, tryTimeout: config.TryTimeout, totalTimeout: config.TotalTimeout,
 	}
+	u.writeTimeout = cmp.Or(config.WriteTimeout, u.headerTimeout)
+	_, err = netip.ParseAddr(at.Hostname())
+	u.named = err != nil
 	port := "80"
 	if at.Scheme == "https" {
 		port = "443"
@@ -83,45 +92,3 @@ func ParseURL(text string) (*url.URL, error) {
 
 // Close closes idle connections, and those in use when their requests end.
 func (u *Upstream) Close() { u.idle.close() }
-
-// Set is an edge's upstreams. It never changes.
-type Set struct {
-	fallback *Upstream
-	named    map[string]*Upstream
-}
-
-// NewSet returns the default upstream and the named ones, or every problem with them.
-func NewSet(fallback Config, named map[string]Config) (*Set, error) {
-	set := &Set{named: make(map[string]*Upstream, len(named))}
-	var problems error
-	if set.fallback, problems = New(fallback); problems != nil {
-		problems = fmt.Errorf("upstream: %w", problems)
-	}
-	for _, name := range slices.Sorted(maps.Keys(named)) {
-		var err error
-		if set.named[name], err = New(named[name]); err != nil {
-			problems = errors.Join(problems, fmt.Errorf("upstream %s: %w", name, err))
-		}
-	}
-	if problems != nil {
-		return nil, problems
-	}
-	return set, nil
-}
-
-// Lookup returns the upstream of that name; "" is the default one.
-func (s *Set) Lookup(name string) (*Upstream, bool) {
-	if name == "" {
-		return s.fallback, true
-	}
-	upstream, ok := s.named[name]
-	return upstream, ok
-}
-
-// Close closes every upstream.
-func (s *Set) Close() {
-	s.fallback.Close()
-	for _, upstream := range s.named {
-		upstream.Close()
-	}
-}

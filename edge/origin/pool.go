@@ -19,6 +19,8 @@ const (
 	// safeFor is below any usual origin's keep-alive timeout, so that the origin's
 	// close cannot cross a request that must not be sent twice.
 	safeFor = time.Second
+	// namedFor is how long a connection to a name is reused. Each new one resolves the name afresh.
+	namedFor = 30 * time.Second
 )
 
 var epoch = time.Now()
@@ -40,13 +42,14 @@ type conn struct {
 	// suspect says that the last reply had no body, which a faulty origin may yet send.
 	suspect   bool
 	idleSince time.Duration
+	dialledAt time.Duration
 }
 
 // close never waits: an origin needs no TLS alert to know that a message is whole.
 func (c *conn) close() { _ = c.sock.Close() }
 
-func (u *Upstream) dial() (*conn, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), u.connectTimeout)
+func (u *Upstream) dial(timeout time.Duration) (*conn, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", u.address)
 	if err != nil {
@@ -57,8 +60,7 @@ func (u *Upstream) dial() (*conn, error) {
 		_ = tcp.Close()
 		return nil, err
 	}
-	sock.LimitWrites(socket.Patience{Limit: u.headerTimeout})
-	c := &conn{sock: sock, stream: sock}
+	c := &conn{sock: sock, stream: sock, dialledAt: clock()}
 	if u.tls != nil {
 		secured := tls.Client(sock, u.tls)
 		if err := secured.HandshakeContext(ctx); err != nil {

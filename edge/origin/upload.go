@@ -3,6 +3,7 @@ package origin
 import (
 	"errors"
 	"io"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -38,6 +39,7 @@ type upload struct {
 	forwarding *Forwarding
 
 	stopping atomic.Bool
+	stalled  atomic.Bool  // the origin took nothing for the whole write timeout
 	endedAt  atomic.Int64 // by clock; 0 while it runs
 	done     chan struct{}
 	sent     bool  // the origin was sent all of the body
@@ -86,6 +88,7 @@ func (u *upload) copy() error {
 			space.chunked = out
 		}
 		if _, err := u.conn.stream.Write(out); err != nil {
+			u.stalled.Store(errors.Is(err, os.ErrDeadlineExceeded))
 			return nil
 		}
 		if u.sent = ended || u.left == 0 && !u.chunked; u.sent {

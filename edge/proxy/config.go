@@ -11,9 +11,9 @@ import (
 
 	"github.com/seawall-project/seawall/edge/challenge"
 	"github.com/seawall-project/seawall/edge/gate"
-	"github.com/seawall-project/seawall/edge/origin"
 	"github.com/seawall-project/seawall/edge/report"
 	"github.com/seawall-project/seawall/edge/requestid"
+	"github.com/seawall-project/seawall/edge/service"
 	"github.com/seawall-project/seawall/edge/signing"
 	"github.com/seawall-project/seawall/pkg/clientip"
 	"github.com/seawall-project/seawall/pkg/record"
@@ -23,7 +23,7 @@ import (
 // Config is what a Proxy is made of. The first five fields are required.
 type Config struct {
 	Gate     *gate.Gate
-	Origins  *origin.Set
+	Service  *service.Service
 	Reporter Reporter
 	IDs      *requestid.Generator
 	Keys     *signing.Ring
@@ -75,21 +75,14 @@ func New(config Config) *Proxy {
 	return &Proxy{config: config, issuer: challenge.NewIssuer(config.Keys), metrics: newMetrics(config.Metrics), limiting: newLimiting(config.Metrics)}
 }
 
-// upstreamOf finds a route's upstream. The rules are the fleet's and the upstreams this
-// node's, so one may be missing; sending its requests to another application would be worse than a 502.
-func (p *Proxy) upstreamOf(route *rules.Route, now time.Time) (*origin.Upstream, bool) {
-	if route == nil {
-		return p.config.Origins.Lookup("")
+// warnOfUpstream speaks up, once a minute, when a route's upstream is missing. The rules are the fleet's and
+// the upstreams this node's; sending its requests to another application would be worse than a 502.
+func (p *Proxy) warnOfUpstream(route *rules.Route, now time.Time) {
+	const quietSeconds = 60
+	if last := p.warned.Load(); now.Unix()-last >= quietSeconds && p.warned.CompareAndSwap(last, now.Unix()) {
+		p.config.Log.Error("a route names an upstream that this edge's node file lacks, so its requests get 502",
+			"route", route.Name, "upstream", route.Action.Upstream)
 	}
-	upstream, ok := p.config.Origins.Lookup(route.Action.Upstream)
-	if !ok {
-		const quietSeconds = 60
-		if last := p.warned.Load(); now.Unix()-last >= quietSeconds && p.warned.CompareAndSwap(last, now.Unix()) {
-			p.config.Log.Error("a route names an upstream that this edge's node file lacks, so its requests get 502",
-				"route", route.Name, "upstream", route.Action.Upstream)
-		}
-	}
-	return upstream, ok
 }
 
 // metrics holds each counter ready, so that a request looks up no label.

@@ -2,12 +2,10 @@
 package proxy
 
 import (
-	"net/http"
 	"net/netip"
 
 	"github.com/seawall-project/seawall/edge/challenge"
 	"github.com/seawall-project/seawall/edge/exchange"
-	"github.com/seawall-project/seawall/edge/origin"
 	"github.com/seawall-project/seawall/edge/page"
 	"github.com/seawall-project/seawall/pkg/record"
 )
@@ -31,7 +29,7 @@ func (p *Proxy) Serve(x *exchange.Exchange) {
 	case v.request.Path == challenge.SolvePath && verdict != record.Block:
 		p.redeem(v)
 	case verdict == record.Pass:
-		p.forward(v)
+		p.pass(v)
 	default:
 		p.refuse(v)
 	}
@@ -52,25 +50,6 @@ func (p *Proxy) refuse(v *visit) {
 			v.Reply.CloseConnection()
 		}
 		page.Block(v.Exchange, v.id)
-	}
-}
-
-func (p *Proxy) forward(v *visit) {
-	upstream, ok := p.upstreamOf(v.decision.Route, v.now)
-	if !ok {
-		p.report(v)
-		page.Failure(v.Exchange, v.id, http.StatusBadGateway)
-		return
-	}
-	p.metrics.requests[record.Pass].Inc()
-	p.config.Reporter.Begin(&v.Pending)
-	outcome, err := upstream.Forward(v.Exchange, p.forwarding(v))
-	p.config.Reporter.End(&v.Pending, outcome)
-	if err == nil {
-		return
-	}
-	if status := origin.Status(err); status != 0 {
-		page.Failure(v.Exchange, v.id, status)
 	}
 }
 

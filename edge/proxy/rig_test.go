@@ -18,11 +18,12 @@ import (
 
 	"github.com/seawall-project/seawall/edge/engine"
 	"github.com/seawall-project/seawall/edge/gate"
-	"github.com/seawall-project/seawall/edge/origin"
 	"github.com/seawall-project/seawall/edge/proxy"
 	"github.com/seawall-project/seawall/edge/report"
 	"github.com/seawall-project/seawall/edge/requestid"
+	"github.com/seawall-project/seawall/edge/service"
 	"github.com/seawall-project/seawall/edge/signing"
+	"github.com/seawall-project/seawall/edge/upstream"
 	"github.com/seawall-project/seawall/pkg/clientip"
 	"github.com/seawall-project/seawall/pkg/policy"
 	"github.com/seawall-project/seawall/pkg/record"
@@ -67,26 +68,33 @@ func newSite(t *testing.T) *site {
 type edge struct {
 	*proxy.Proxy
 	recorder
+	service       *service.Service
+	rules         *rules.Rules
 	plain, secure string // base URLs
 	policies      *policy.Index
 	metrics       *prometheus.Registry
 }
 
-func newProxy(tb testing.TB, upstream string, trust proxy.Trust, rulesText string, reporter proxy.Reporter) *edge {
+func newProxy(tb testing.TB, url string, trust proxy.Trust, rulesText string, reporter proxy.Reporter) *edge {
 	tb.Helper()
 	e := &edge{policies: policy.NewIndex(), metrics: prometheus.NewRegistry()}
 	if reporter == nil {
 		reporter = &e.recorder
 	}
-	origins := must(origin.NewSet(origin.Config{URL: upstream}, map[string]origin.Config{"dead": {URL: "http://127.0.0.1:1"}}))
-	tb.Cleanup(origins.Close)
+	parsed := must(rules.Parse("rules", []byte(rulesText)))
+	origins := must(service.New(service.Options{
+		Upstream: upstream.At(url), Upstreams: map[string]upstream.Config{"dead": upstream.At("http://127.0.0.1:1")}, Metrics: e.metrics,
+	}))
+	origins.Configure(parsed, false, nil)
+	go origins.Run(tb.Context())
+	e.service, e.rules = origins, parsed
 	ids := must(requestid.Open(filepath.Join(tb.TempDir(), "id.json")))
 	if err := ids.SetNode(int(nodes.Add(1) % 1024)); err != nil {
 		tb.Fatal(err)
 	}
 	e.Proxy = proxy.New(proxy.Config{
-		Gate:    gate.New("here", gate.NewQuotas(), gate.Config{Policies: e.policies, Rules: must(rules.Parse("rules", []byte(rulesText)))}),
-		Origins: origins, Reporter: reporter, Keys: signing.NewRing(fleetKey), Trust: trust, Metrics: e.metrics,
+		Gate:    gate.New("here", gate.NewQuotas(), gate.Config{Policies: e.policies, Rules: parsed}),
+		Service: origins, Reporter: reporter, Keys: signing.NewRing(fleetKey), Trust: trust, Metrics: e.metrics,
 		IDs:          ids,
 		APIKeySecret: func() []byte { return fleetKey },
 	})

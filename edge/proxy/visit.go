@@ -14,6 +14,7 @@ import (
 	"github.com/seawall-project/seawall/edge/origin"
 	"github.com/seawall-project/seawall/edge/report"
 	"github.com/seawall-project/seawall/edge/requestid"
+	"github.com/seawall-project/seawall/edge/service"
 	"github.com/seawall-project/seawall/pkg/record"
 	"github.com/seawall-project/seawall/pkg/route"
 )
@@ -32,6 +33,7 @@ type visit struct {
 
 	request    gate.Request
 	decision   gate.Decision
+	call       service.Call
 	forwarding origin.Forwarding
 	allowance  [2]exchange.Field
 

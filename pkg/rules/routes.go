@@ -25,17 +25,19 @@ type Route struct {
 	Match   Match  `yaml:"match"`
 	Action  Action `yaml:"action"`
 	Clients string `yaml:"clients"`
+	Role    string `yaml:"role"`
 	Limits  `yaml:",inline"`
 }
 
 // Defaults sets what a route may leave out.
-func (r *Route) Defaults() { r.Clients = ClientsAny }
+func (r *Route) Defaults() { r.Clients, r.Role = ClientsAny, RoleOrdinary }
 
 // Check validates the route, and names its limits.
 func (r *Route) Check(c *yamlconf.Checker) {
 	c.Require(r.Name != "", "name", "is missing: give the route a name, such as `name: search`")
 	c.Require(len(r.Name) <= record.MaxShortText, "name", "is longer than %d bytes: shorten it", record.MaxShortText)
 	c.OneOf("clients", r.Clients, ClientsAny, ClientsAPI)
+	c.OneOf("role", r.Role, RoleOrdinary, RoleKey, RoleStatic, RoleNonCore, RoleCostly)
 	r.identify(r.Name)
 }
 

@@ -14,8 +14,9 @@ const MaxRoutes = 5000
 
 // Rules is a checked document. It must not be changed once it is shared.
 type Rules struct {
-	Detect Detect  `yaml:"detect"`
-	Routes []Route `yaml:"routes"`
+	Detect  Detect  `yaml:"detect"`
+	Routes  []Route `yaml:"routes"`
+	Service Service `yaml:"service"`
 
 	tree route.Tree
 }

@@ -1,0 +1,41 @@
+package operate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/seawall-project/seawall/center/degrade"
+)
+
+// Degrade is `seawall degrade`.
+type Degrade struct {
+	Level string `arg:"" enum:"1,2,3,off,show" default:"show" help:"1 turns off non-core routes; 2 serves only cached pages; 3 serves the notice; off ends it."`
+	For   string `default:"10m" placeholder:"TIME" help:"How long it lasts, up to 7d."`
+	Target
+}
+
+// Run sets the fleet's level, or shows it.
+func (c *Degrade) Run(ctx context.Context) error {
+	method, body := http.MethodGet, any(nil)
+	if c.Level != "show" {
+		level, _ := strconv.Atoi(c.Level) // "off" gives 0
+		method, body = http.MethodPost, degrade.Set{Level: &level, TTL: c.For}
+	}
+	var state degrade.State
+	if err := c.call(ctx, method, "/v1/degrade", body, &state); err != nil {
+		return err
+	}
+	return c.show(state, func() {
+		if state.Level == 0 {
+			fmt.Println("No level is set for the fleet. Edges may still degrade by themselves.")
+		} else {
+			fmt.Printf("The fleet serves at level %d, which expires %s.\n", state.Level, expiry(state.Expires))
+		}
+		for _, t := range state.Tightened {
+			fmt.Printf("Origin %q, route %q: tightened in %s.\n", t.Origin, t.Route, cmp.Or(t.Region, "every region"))
+		}
+	})
+}

@@ -1,0 +1,308 @@
+// Package breaker decides, from the outcomes of requests, how many more a route or an
+// instance should get. It does no I/O and reads no clock: times are Unix nanoseconds.
+package breaker
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/seawall-project/seawall/pkg/rules"
+)
+
+// State says which limiter is in force.
+type State uint32
+
+// A breaker passes through these in order, and falls back to Open if failures return.
+const (
+	Closed     State = iota // no limit
+	Open                    // a share of the healthy rate
+	HalfOpen                // a few probes
+	Recovering              // a rate that rises while the origin copes
+)
+
+func (s State) String() string {
+	return [...]string{Closed: "closed", Open: "open", HalfOpen: "half_open", Recovering: "recovering"}[s]
+}
+
+// Failing reports whether the origin has yet to show that it works again.
+func (s State) Failing() bool { return s == Open || s == HalfOpen }
+
+// Outcome is what became of a request.
+type Outcome uint8
+
+// A client can provoke a Failure or a Timeout, but cannot make the origin Unreachable.
+const (
+	Success Outcome = iota
+	Failure
+	Timeout
+	Unreachable
+)
+
+const (
+	probesToDecide = 3
+	maxBackoff     = 4 // times open_for
+	// leastRate keeps a quiet route from being starved, in requests a second.
+	leastRate = 2
+
+	rampEvery  = int64(500 * time.Millisecond)
+	rampFactor = 2
+	// After the origin has shown its limit, the rate feels its way up.
+	carefulFactor = 1.05
+	// A ramp backs off when this share of requests fails.
+	rampErrors = 0.1
+	// settleFor is how long a ramp must have refused nothing before the breaker closes.
+	settleFor = int64(2 * time.Second)
+	// offerFor is how long a class counts as on offer for probes, and a failed prober is passed over.
+	offerFor = int64(time.Second)
+	// healthyMemory is the time constant of the healthy throughput, in seconds.
+	healthyMemory = 30
+)
+
+// Change is a move to another state.
+type Change struct {
+	From, To State
+	Cause    string        // of opening
+	Outage   time.Duration // since the breaker left Closed
+}
+
+// Breaker takes about 3 KiB. It is safe for concurrent use, and admits without a lock while closed.
+type Breaker struct {
+	state          atomic.Uint32
+	tightenedUntil atomic.Int64
+	onChange       func(Change)
+
+	mu       sync.Mutex
+	config   *rules.Breaker
+	limit    float64 // the route's own rate limit, or 0
+	healthy  float64 // successes a second while all was well
+	seconds  int     // that healthy is the mean of
+	window   window
+	run      tally // the timeouts since the last other outcome
+	trial    tally // the outcomes since the last change of state or rate
+	since    int64 // that change
+	tripped  int64
+	openTill int64
+	backoff  int64
+
+	bucket, allowed Bucket
+	rate            float64 // while recovering
+	proven          float64 // successes a second at the last rate
+	careful         bool
+	refusedAt       int64
+	offered         [Classes]int64
+	probeFailed     [clientSlots]int64
+}
+
+// New returns a closed breaker. onChange is called with its lock held.
+func New(config *rules.Breaker, onChange func(Change)) *Breaker {
+	return &Breaker{config: config, onChange: onChange}
+}
+
+// Configure replaces the settings. Limit is the rate limit of the whole route, or 0.
+func (b *Breaker) Configure(config *rules.Breaker, limit float64, now int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.config, b.limit = config, limit
+	if !config.Enabled && b.State() != Closed {
+		b.enter(Closed, "", now)
+	}
+}
+
+// State returns the state as of the last call that was given a time.
+func (b *Breaker) State() State { return State(b.state.Load()) }
+
+// Calm reports whether Admit would admit anything.
+func (b *Breaker) Calm(now int64) bool { return b.State() == Closed && now >= b.tightenedUntil.Load() }
+
+// Tightened reports whether the breaker is closed, and limits on the word of other edges.
+func (b *Breaker) Tightened(now int64) bool { return b.State() == Closed && !b.Calm(now) }
+
+// Tighten limits anonymous requests until a time, on the word of other edges.
+func (b *Breaker) Tighten(until int64) { b.tightenedUntil.Store(until) }
+
+// Admit reports whether the limiter of the present state has room. Client is a well-mixed hash.
+func (b *Breaker) Admit(class Class, client uint64, now int64) bool {
+	if b.Calm(now) {
+		return true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.advance(now)
+	if b.State() == HalfOpen && now-b.probeFailed[client%clientSlots] < offerFor {
+		return false
+	}
+	b.offered[class] = now
+	switch b.State() {
+	case Open:
+		return b.bucket.Take(b.share(b.config.OpenShare), class, now)
+	case HalfOpen:
+		for _, at := range b.offered[class+1:] {
+			if now-at < offerFor {
+				return false
+			}
+		}
+		return b.bucket.Take(b.config.ProbeRate, Anonymous, now)
+	case Recovering:
+		admitted := b.bucket.Take(b.rate, class, now)
+		if !admitted {
+			b.refusedAt = now
+		}
+		return admitted
+	default:
+		return class > Anonymous || !b.config.Enabled || b.bucket.Take(b.share(b.config.TightenedShare), class, now)
+	}
+}
+
+// AdmitAllowed is Admit for allowlisted clients, who have a rate of their own.
+func (b *Breaker) AdmitAllowed(now int64) bool {
+	if b.Calm(now) {
+		return true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.allowed.Take(b.config.AllowedRate, Key, now)
+}
+
+func (b *Breaker) share(fraction float64) float64 {
+	if b.limit > 0 {
+		return b.limit * fraction
+	}
+	return max(b.healthy*fraction, leastRate)
+}
+
+// Observe takes the outcome of a request that set out at began.
+func (b *Breaker) Observe(outcome Outcome, client uint64, began, now int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch state := b.State(); {
+	case !b.config.Enabled:
+	case state == Closed:
+		b.observeClosed(outcome, client, now)
+	case state == HalfOpen && began >= b.since:
+		b.observeProbe(outcome, client, now)
+	case state == Recovering:
+		b.trial.add(client, outcome)
+		b.advance(now)
+	}
+}
+
+func (b *Breaker) observeClosed(outcome Outcome, client uint64, now int64) {
+	if !b.window.holds(now) {
+		b.learnThroughput(now)
+	}
+	b.window.current().add(client, outcome)
+	if outcome == Timeout {
+		if b.run.add(client, outcome); b.run.failures >= b.config.Timeouts && b.run.credible() > 0 &&
+			2*b.run.failed.size() >= b.window.current().served.size() {
+			b.open("timeouts", now)
+			return
+		}
+	} else if b.run.failures > 0 {
+		b.run = tally{}
+	}
+	if outcome != Success {
+		if all := b.window.sum(); all.exceeds(b.config.ErrorRate, b.config.MinFailures) {
+			b.open("errors", now)
+		}
+	}
+}
+
+// learnThroughput folds the second that ended, and any idle ones after it, into the healthy rate.
+func (b *Breaker) learnThroughput(now int64) {
+	ended, passed := b.window.advance(now)
+	if ended.successes == 0 || ended.exceeds(rampErrors, 1) || !b.Calm(now) {
+		return
+	}
+	b.seconds = min(b.seconds+1, healthyMemory)
+	b.healthy += (float64(ended.successes) - b.healthy) / float64(b.seconds)
+	b.healthy *= math.Exp(-float64(min(passed-1, windowSeconds)) / healthyMemory)
+}
+
+func (b *Breaker) observeProbe(outcome Outcome, client uint64, now int64) {
+	if b.trial.add(client, outcome); outcome == Failure || outcome == Timeout {
+		b.probeFailed[client%clientSlots] = now
+	}
+	switch failures := b.trial.credible(); {
+	case failures >= probesToDecide:
+		b.open("probes", now)
+	case b.trial.successes >= probesToDecide:
+		b.rate, b.careful, b.refusedAt = max(b.share(b.config.OpenShare), b.config.ProbeRate)*rampFactor, false, now
+		b.proven = b.rate
+		b.enter(Recovering, "", now)
+	}
+}
+
+// Hold opens the breaker on the origin's own word, or keeps it open, for at least open_for.
+func (b *Breaker) Hold(cause string, atLeast time.Duration, now int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.config.Enabled {
+		return
+	}
+	if b.State() != Open {
+		b.open(cause, now)
+	}
+	b.openTill = max(b.openTill, now+int64(max(atLeast, b.config.OpenFor)))
+}
+
+// Tick makes the changes that need only time.
+func (b *Breaker) Tick(now int64) {
+	if b.State() != Closed {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.advance(now)
+	}
+}
+
+func (b *Breaker) advance(now int64) {
+	if step := b.since - now; step > int64(time.Second) { // the clock stepped back
+		b.since, b.tripped, b.openTill, b.refusedAt = now, b.tripped-step, b.openTill-step, now
+		b.offered, b.probeFailed = [Classes]int64{}, [clientSlots]int64{}
+	}
+	switch state := b.State(); {
+	case state == Open && now >= b.openTill:
+		b.enter(HalfOpen, "", now)
+	case state == Recovering && now-b.since >= rampEvery:
+		b.ramp(now)
+	}
+}
+
+// ramp raises the rate only on the strength of answers, and settles at what the origin can do.
+func (b *Breaker) ramp(now int64) {
+	served := float64(b.trial.successes) / time.Duration(now-b.since).Seconds()
+	switch {
+	// An origin that refuses its excess, and serves as many as before, has only shown its limit.
+	case b.trial.exceeds(b.config.ErrorRate, probesToDecide) && served < max(b.proven/2, leastRate):
+		b.open("errors", now)
+		return
+	case b.trial.exceeds(rampErrors, probesToDecide):
+		b.rate, b.careful, b.refusedAt = max(served, leastRate), true, now
+	case now-b.refusedAt >= settleFor:
+		b.enter(Closed, "", now)
+		return
+	case served < b.rate/4:
+		return
+	case b.careful:
+		b.rate = b.rate*carefulFactor + 1
+	default:
+		b.rate *= rampFactor
+	}
+	b.trial, b.since, b.proven = tally{}, now, served
+}
+
+func (b *Breaker) open(cause string, now int64) {
+	if b.State() == Closed {
+		b.tripped, b.backoff = now, 0
+	}
+	b.backoff = min(max(1, 2*b.backoff), maxBackoff)
+	b.openTill = now + b.backoff*int64(b.config.OpenFor)
+	b.enter(Open, cause, now)
+}
+
+func (b *Breaker) enter(state State, cause string, now int64) {
+	from := State(b.state.Swap(uint32(state)))
+	b.since, b.trial, b.run, b.window, b.bucket = now, tally{}, tally{}, window{}, Bucket{}
+	b.onChange(Change{From: from, To: state, Cause: cause, Outage: time.Duration(now - b.tripped)})
+}

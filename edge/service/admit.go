@@ -1,0 +1,271 @@
+package service
+
+import (
+	"hash/maphash"
+	"net/http"
+	"net/netip"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/seawall-project/seawall/edge/breaker"
+	"github.com/seawall-project/seawall/edge/cache"
+	"github.com/seawall-project/seawall/edge/exchange"
+	"github.com/seawall-project/seawall/edge/page"
+	"github.com/seawall-project/seawall/edge/queue"
+	"github.com/seawall-project/seawall/edge/upstream"
+	"github.com/seawall-project/seawall/pkg/policy"
+	"github.com/seawall-project/seawall/pkg/rules"
+)
+
+// RetryAfter is how long a client that was shed is asked to wait.
+const RetryAfter = 5 * time.Second
+
+// Ruling is what to do with a request.
+type Ruling uint8
+
+// After Forward the caller must call Call.Forward.
+const (
+	Forward    Ruling = iota
+	Cached            // call Call.SendCached
+	Notice            // call Call.SendNotice
+	Challenge         // a browser must show that it is one
+	Shed              // there is no room
+	NoUpstream        // the route names an upstream that this edge lacks
+)
+
+// Request is what Admit is told.
+type Request struct {
+	*exchange.Exchange
+	Route        *rules.Route // nil if none matches
+	Client       netip.Addr
+	Path, Scheme string // the path is normalised
+	Allowed      bool   // by an allow policy
+	Cleared      bool   // it has solved a challenge
+	Now          time.Time
+}
+
+// Call is one request's way through a Service. Set Request in a zero Call, and pass it to Admit.
+type Call struct {
+	Request
+
+	service  *Service
+	settings *settings
+	lane     *lane
+	client   uint64
+	class    breaker.Class
+	classed  bool
+
+	place          queue.Place
+	queued, pooled bool // which kind of place it holds
+	instance       *upstream.Instance
+	tried          upstream.Tried
+	tries          int
+	triedAt        time.Time
+	cached         *cache.Page
+	copy           *cache.Copy
+}
+
+// Admit rules on a request. It may wait for the origin to have room, and then moves c.Now on.
+func (s *Service) Admit(c *Call) Ruling {
+	c.service, c.settings = s, s.settings.Load()
+	name := ""
+	if c.Route != nil {
+		name = c.Route.Name
+	}
+	if c.lane = c.settings.lanes[name]; c.lane == nil {
+		// The gate may hear of new rules a moment before the service does.
+		if c.lane = c.settings.lanes[""]; s.backends[c.Route.Action.Upstream] != c.lane.backend {
+			return NoUpstream
+		}
+	}
+	// A home's or a server's whole IPv6 allocation is one client.
+	if c.Client.Is6() {
+		c.Client = policy.SubnetOf(c.Client).Addr()
+	}
+	c.client = maphash.Comparable(s.seed, c.Client.As16())
+	if c.settings.bypass {
+		c.pickRegardless()
+		return Forward
+	}
+	ruling, why := c.rule()
+	if ruling == Forward {
+		return Forward
+	}
+	c.leave(0)
+	if why != byRouteOff {
+		if c.cached = s.cache.Find(c.Scheme, &c.Exchange.Request, c.Now); c.cached != nil {
+			ruling = Cached
+		}
+	}
+	if ruling != Cached && c.role() == rules.RoleKey {
+		s.metrics.keyRefused.Inc()
+	}
+	s.metrics.intercepted[why][ruling].Inc()
+	return ruling
+}
+
+func (c *Call) rule() (Ruling, reason) {
+	b, now := c.lane.backend, c.Now.UnixNano()
+	if b.levels.seen.add(c.client); c.lane.failing() {
+		b.levels.failing.add(c.client)
+	}
+	if level, forced := c.settings.level(b, now); level > 0 {
+		if ruling, why := c.ruleDegraded(level, forced); ruling != Forward {
+			return ruling, why
+		}
+	}
+	if c.Allowed && c.enterAllowedPool() {
+		return Forward, 0
+	}
+	ruling, why := c.ruleByLoad()
+	if ruling != Forward {
+		b.levels.unserved.add(c.client)
+	}
+	return ruling, why
+}
+
+func (c *Call) ruleDegraded(level int, forced bool) (Ruling, reason) {
+	role, config := c.role(), c.settings.Degrade.Levels()[level-1]
+	if role == rules.RoleNonCore || role == rules.RoleCostly && level >= 2 {
+		return Notice, byRouteOff
+	}
+	// An automatic level ends only if the breakers can try the origin.
+	exempt := !forced && (c.Allowed || c.onTrial())
+	if exempt || config.Rate == nil || c.lane.backend.levels.admit(config, c.classify(), c.Now.UnixNano()) {
+		return Forward, 0
+	}
+	if level == rules.MaxLevel {
+		return Notice, byRouteOff
+	}
+	return Notice, byLevel
+}
+
+// onTrial reports whether a breaker on the request's way is probing or ramping up.
+func (c *Call) onTrial() bool {
+	trying := func(b *breaker.Breaker) bool { return b.State() == breaker.HalfOpen || b.State() == breaker.Recovering }
+	for _, instance := range c.lane.backend.pool.Instances {
+		if trying(instance.Breaker) {
+			return true
+		}
+	}
+	return trying(c.lane.breaker)
+}
+
+func (c *Call) ruleByLoad() (Ruling, reason) {
+	guard, b, now := c.lane.breaker, c.lane.backend, c.Now.UnixNano()
+	if !guard.Calm(now) {
+		if guard.State() == breaker.Open && !b.pool.Failing() && c.canBeChallenged() {
+			return Challenge, byBreaker
+		}
+		if !guard.Admit(c.classify(), c.client, now) {
+			if b.pool.Failing() {
+				return Notice, byInstances
+			}
+			return Shed, byBreaker
+		}
+	}
+	if c.place, c.queued = b.queue.Enter(); !c.queued && !c.await() {
+		return Shed, byQueue
+	}
+	if !b.pool.Calm() {
+		c.classify()
+	}
+	if c.instance = b.pool.Pick(0, c.class, c.client, c.Now.UnixNano()); c.instance == nil {
+		return Notice, byInstances
+	}
+	return Forward, 0
+}
+
+func (c *Call) canBeChallenged() bool {
+	return !c.Cleared && !c.Allowed && (c.Route == nil || c.Route.Clients != rules.ClientsAPI) &&
+		page.IsNavigation(&c.Exchange.Request) && c.classify() != breaker.Key
+}
+
+// queueShares is how much of its length each class's queue has in each state, in sixteenths.
+var queueShares = [...][breaker.Classes]int{
+	breaker.Closed:     {breaker.Anonymous: 16, breaker.Static: 16, breaker.Key: 16},
+	breaker.Recovering: {breaker.Anonymous: 4, breaker.Static: 8, breaker.Key: 16},
+	breaker.Open:       {breaker.Anonymous: 0, breaker.Static: 1, breaker.Key: 4},
+	breaker.HalfOpen:   {breaker.Anonymous: 0, breaker.Static: 0, breaker.Key: 1},
+}
+
+func (c *Call) await() bool {
+	config, class := &c.settings.Queue, c.classify()
+	patience := config.Wait
+	if class == breaker.Key {
+		patience = config.KeyWait
+	}
+	c.place, c.queued = c.lane.backend.queue.Await(class, config.Length*queueShares[c.lane.breaker.State()][class]/16, patience)
+	c.Now = c.service.options.Now()
+	return c.queued
+}
+
+// enterAllowedPool passes by the queue and the instances' breakers. A failing route still has its say.
+func (c *Call) enterAllowedPool() bool {
+	b := c.lane.backend
+	if c.pooled = true; b.allowed.Add(1) > int64(c.settings.Queue.AllowedPool) || !c.lane.breaker.AdmitAllowed(c.Now.UnixNano()) {
+		c.leave(0)
+		return false
+	}
+	c.pickRegardless()
+	return true
+}
+
+// pickRegardless prefers an instance that is well, and takes any.
+func (c *Call) pickRegardless() {
+	pool := c.lane.backend.pool
+	if c.instance = pool.Pick(0, c.class, c.client, c.Now.UnixNano()); c.instance == nil {
+		c.instance = pool.Draw(0)
+	}
+}
+
+// leave gives up any place that the call holds.
+func (c *Call) leave(took time.Duration) {
+	if c.queued {
+		c.lane.backend.queue.Leave(c.place, took)
+	}
+	if c.pooled {
+		c.lane.backend.allowed.Add(-1)
+	}
+	c.queued, c.pooled = false, false
+}
+
+func (c *Call) role() string {
+	if c.Route == nil {
+		return rules.RoleOrdinary
+	}
+	return c.Route.Role
+}
+
+// classify is called only when something is short, since it may check a signature.
+func (c *Call) classify() breaker.Class {
+	if c.classed {
+		return c.class
+	}
+	c.classed = true
+	reads := c.Method == http.MethodGet || c.Method == http.MethodHead
+	switch role := c.role(); {
+	case role == rules.RoleKey && c.service.sessions.Admit(&c.settings.SignIn, c.Header, c.client, c.Now):
+		c.class = breaker.Key
+	case reads && (role == rules.RoleStatic || role == rules.RoleOrdinary && namesAsset(c.Path)):
+		c.class = breaker.Static
+	}
+	return c.class
+}
+
+func namesAsset(name string) bool {
+	switch strings.ToLower(path.Ext(name)) {
+	case ".css", ".js", ".mjs", ".wasm", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".svg", ".ico", ".woff", ".woff2", ".ttf", ".otf":
+		return true
+	}
+	return false
+}
+
+// SendCached answers with the page that Admit found.
+func (c *Call) SendCached() { c.cached.Send(c.Exchange, c.Now) }
+
+// SendNotice answers with the site's notice.
+func (c *Call) SendNotice(requestID string) {
+	c.settings.notice.Send(c.Exchange, requestID, RetryAfter)
+}

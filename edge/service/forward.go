@@ -1,0 +1,108 @@
+package service
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/seawall-project/seawall/edge/breaker"
+	"github.com/seawall-project/seawall/edge/exchange"
+	"github.com/seawall-project/seawall/edge/origin"
+	"github.com/seawall-project/seawall/pkg/record"
+	"github.com/seawall-project/seawall/pkg/rules"
+)
+
+// promptBody is the longest body whose upload is taken to add nothing to a request's latency.
+const promptBody = 16 << 10
+
+// Forward is origin.Upstream.Forward for a call that was admitted, with retries.
+func (c *Call) Forward(f *origin.Forwarding) (record.Outcome, error) {
+	c.lane.backend.pool.Earn()
+	c.triedAt, f.Guide = c.Now, (*guide)(c)
+	defer c.leave(0) // if the client left before the origin answered
+	outcome, err := c.instance.Origin.Forward(c.Exchange, f)
+	c.copy.Finish(err == nil)
+	return outcome, err
+}
+
+// guide is a Call as an origin.Guide.
+type guide Call
+
+func (g *guide) Relayed(data []byte) { g.copy.Write(data) }
+
+func (g *guide) Answered(status int, header exchange.Header, mayRetry bool) *origin.Upstream {
+	c := (*Call)(g)
+	now := c.service.options.Now()
+	c.lane.backend.pool.Heed(c.instance, header, now.UnixNano())
+	if next := c.conclude(outcomeOf(status), mayRetry && status == http.StatusBadGateway, now); next != nil {
+		return next
+	}
+	c.service.sessions.Heed(&c.settings.SignIn, c.Header, header, now)
+	c.copy = c.service.cache.Offer(c.Scheme, &c.Exchange.Request, status, header, c.Now, now)
+	return nil
+}
+
+func (g *guide) Failed(failure *origin.Error, mayRetry bool) *origin.Upstream {
+	outcome := breaker.Failure
+	switch {
+	case failure.Phase == origin.Connect:
+		outcome = breaker.Unreachable
+	case failure.Timeout():
+		outcome = breaker.Timeout
+	}
+	return (*Call)(g).conclude(outcome, mayRetry, g.service.options.Now())
+}
+
+func outcomeOf(status int) breaker.Outcome {
+	switch {
+	case status == http.StatusGatewayTimeout:
+		return breaker.Timeout
+	case status < http.StatusInternalServerError, status == http.StatusNotImplemented, status == http.StatusHTTPVersionNotSupported:
+		return breaker.Success // The last two blame the request.
+	}
+	return breaker.Failure
+}
+
+// conclude ends a try, and returns where the next one goes, if there is one.
+func (c *Call) conclude(outcome breaker.Outcome, mayRetry bool, now time.Time) *origin.Upstream {
+	pool, metrics := c.lane.backend.pool, c.service.metrics
+	if c.speaksOfInstance(outcome) {
+		c.instance.Breaker.Observe(outcome, c.client, c.triedAt.UnixNano(), now.UnixNano())
+	}
+	if c.tries++; mayRetry {
+		c.tried.Add(c.instance)
+		if next := pool.Retry(c.tries, c.tried, c.class, c.client, now.UnixNano()); next != nil {
+			c.instance, c.triedAt = next, now
+			metrics.retries.Inc()
+			return next.Origin
+		}
+	}
+	if outcome != breaker.Unreachable || c.lane.breaker.State() != breaker.Closed {
+		c.lane.breaker.Observe(outcome, c.client, c.Now.UnixNano(), now.UnixNano())
+	}
+	var took time.Duration
+	if outcome != breaker.Success {
+		if c.role() == rules.RoleKey {
+			metrics.keyFailed.Inc()
+		}
+	} else if c.ContentLength >= 0 && c.ContentLength <= promptBody && !namesAsset(c.Path) && c.role() != rules.RoleStatic {
+		took = now.Sub(c.triedAt)
+	}
+	c.leave(took)
+	return nil
+}
+
+// speaksOfInstance keeps a broken route from taking instances away from the sound ones. An
+// error counts against an instance only if a sibling serves that route, and most of the pool is well.
+func (c *Call) speaksOfInstance(outcome breaker.Outcome) bool {
+	pool, lastGood := c.lane.backend.pool, c.lane.lastGood.Load()
+	if outcome == breaker.Success && lastGood != c.instance {
+		c.lane.lastGood.Store(c.instance)
+	}
+	if outcome == breaker.Success || outcome == breaker.Unreachable {
+		return true
+	}
+	if lastGood == nil || lastGood == c.instance && c.instance.Breaker.State() == breaker.Closed || len(pool.Instances) == 1 {
+		return false
+	}
+	return c.instance.Breaker.State() != breaker.Closed || c.lane.breaker.State() == breaker.Closed && 2*pool.Closed() > len(pool.Instances)
+}

@@ -1,0 +1,102 @@
+package service
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// reason is what kept a request from the origin.
+type reason uint8
+
+const (
+	byRouteOff reason = iota // a level, and not even the cache may answer
+	byLevel
+	byBreaker
+	byQueue
+	byInstances
+	reasons
+)
+
+var (
+	reasonNames = [reasons]string{byRouteOff: "level", byLevel: "level", byBreaker: "breaker", byQueue: "queue", byInstances: "instances"}
+	rulingNames = map[Ruling]string{Cached: "cached", Notice: "notice", Challenge: "challenge", Shed: "shed"}
+)
+
+// metrics holds each counter of the request path ready, so that a request looks up no label.
+type metrics struct {
+	intercepted                    [reasons][NoUpstream]prometheus.Counter
+	keyRefused, keyFailed, retries prometheus.Counter
+	trips                          *prometheus.CounterVec
+	recovery                       *prometheus.HistogramVec
+}
+
+func newMetrics(registerer prometheus.Registerer, s *Service) *metrics {
+	with := promauto.With(registerer)
+	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	lost := counters("seawall_edge_key_requests_lost_total", "Requests on key routes that passed the gate and were not served.", "cause")
+	m := &metrics{
+		keyRefused: lost.WithLabelValues("refused"), keyFailed: lost.WithLabelValues("failed"),
+		retries: counters("seawall_edge_retries_total", "Requests sent again, to another instance.").WithLabelValues(),
+		trips:   counters("seawall_edge_breaker_trips_total", "Closed breakers that opened.", "kind", "cause"),
+		recovery: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "seawall_edge_breaker_recovery_seconds", Help: "Time from a breaker's opening to its closing.", Buckets: prometheus.ExponentialBuckets(2, 2, 11),
+		}, []string{"kind"}),
+	}
+	intercepted := counters("seawall_edge_intercepted_total", "Requests that passed the gate and were kept from the origin.", "by", "answer")
+	for why, by := range reasonNames {
+		for ruling, answer := range rulingNames {
+			m.intercepted[why][ruling] = intercepted.WithLabelValues(by, answer)
+		}
+	}
+	if registerer != nil {
+		registerer.MustRegister(gauges{s})
+	}
+	return m
+}
+
+var (
+	routeState    = prometheus.NewDesc("seawall_edge_route_breaker", "1 for the state of each route's breaker.", []string{"route", "state"}, nil)
+	instanceState = prometheus.NewDesc("seawall_edge_instance_breaker", "1 for the state of each instance's breaker.", []string{"upstream", "instance_url", "state"}, nil)
+	levelNow      = prometheus.NewDesc("seawall_edge_degraded_level", "The level of degraded service; 0 is whole.", []string{"upstream"}, nil)
+	limitNow      = prometheus.NewDesc("seawall_edge_in_flight_limit", "Requests that may await the origin at once.", []string{"upstream"}, nil)
+	waitingNow    = prometheus.NewDesc("seawall_edge_queued_requests", "Requests that wait for the origin to have room.", []string{"upstream"}, nil)
+	cacheSize     = prometheus.NewDesc("seawall_edge_cache_bytes", "Size of the cached pages.", nil, nil)
+)
+
+// gauges reads a service's state at each scrape.
+type gauges struct{ *Service }
+
+func (gauges) Describe(to chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{routeState, instanceState, levelNow, limitNow, waitingNow, cacheSize} {
+		to <- desc
+	}
+}
+
+func (g gauges) Collect(to chan<- prometheus.Metric) {
+	send := func(desc *prometheus.Desc, value int, labels ...string) {
+		if metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...); err == nil {
+			to <- metric
+		}
+	}
+	set, now := g.settings.Load(), g.options.Now().UnixNano()
+	for route, l := range set.lanes {
+		state := l.breaker.State().String()
+		if l.breaker.Tightened(now) {
+			state = "tightened"
+		}
+		send(routeState, 1, route, state)
+	}
+	for _, b := range g.backends {
+		for _, instance := range b.pool.Instances {
+			send(instanceState, 1, b.name, instance.URL, instance.Breaker.State().String())
+		}
+		level, _ := set.level(b, now)
+		limit, waiting := b.queue.Load()
+		send(levelNow, level, b.name)
+		send(limitNow, limit, b.name)
+		send(waitingNow, waiting, b.name)
+	}
+	send(cacheSize, int(g.cache.Size()))
+}

@@ -1,0 +1,245 @@
+// Package service keeps the origin alive. For each request that the gate has passed, Admit
+// asks the level of service, the route's breaker, the queue and the instances' breakers, in
+// that order; Forward then feeds them the outcome.
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/seawall-project/seawall/edge/breaker"
+	"github.com/seawall-project/seawall/edge/cache"
+	"github.com/seawall-project/seawall/edge/page"
+	"github.com/seawall-project/seawall/edge/queue"
+	"github.com/seawall-project/seawall/edge/signin"
+	"github.com/seawall-project/seawall/edge/upstream"
+	"github.com/seawall-project/seawall/pkg/rules"
+	"github.com/seawall-project/seawall/pkg/wire"
+	pb "github.com/seawall-project/seawall/proto"
+)
+
+const tickEvery = 250 * time.Millisecond
+
+// Options is what a Service is made of. Only Upstream is required.
+type Options struct {
+	Upstream  upstream.Config
+	Upstreams map[string]upstream.Config
+	Region    string
+	// Now is the fleet's clock.
+	Now     func() time.Time
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
+}
+
+// Service is safe for concurrent use.
+type Service struct {
+	options  Options
+	backends map[string]*backend // by name; the default one has none
+	cache    *cache.Cache
+	sessions *signin.Sessions
+	seed     maphash.Seed
+	metrics  *metrics
+	settings atomic.Pointer[settings]
+}
+
+// backend is an upstream and all that guards it.
+type backend struct {
+	name    string
+	pool    *upstream.Pool
+	queue   *queue.Queue
+	levels  levels
+	allowed atomic.Int64 // requests in flight in the pool for allowlisted clients
+}
+
+// lane is a route to a backend. The requests that match no route have one too.
+type lane struct {
+	route   string
+	backend *backend
+	breaker *breaker.Breaker
+	// lastGood is the instance that last served the route well.
+	lastGood atomic.Pointer[upstream.Instance]
+}
+
+// settings never changes.
+type settings struct {
+	*rules.Service
+	lanes  map[string]*lane // by route; none for one whose upstream this edge lacks
+	bypass bool
+	notice page.Notice
+	// forced is the level that an operator set.
+	forced      int
+	forcedUntil int64
+}
+
+// New returns a service with the default rules, or every problem with its upstreams.
+func New(options Options) (*Service, error) {
+	options.Log = cmp.Or(options.Log, slog.Default())
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	defaults := rules.Default()
+	s := &Service{
+		options: options, backends: map[string]*backend{},
+		cache: cache.New(&defaults.Service.Cache), sessions: signin.New(), seed: maphash.MakeSeed(),
+	}
+	configs := map[string]upstream.Config{}
+	maps.Copy(configs, options.Upstreams)
+	configs[""] = options.Upstream
+	var problems error
+	for _, name := range slices.Sorted(maps.Keys(configs)) {
+		label := cmp.Or(name, "(default)")
+		pool, err := upstream.New(configs[name], func(url string) *breaker.Breaker {
+			return breaker.New(&defaults.Service.Breaker, s.announce("instance", label+" "+url))
+		})
+		if err != nil {
+			problems = errors.Join(problems, fmt.Errorf("upstream %s: %w", label, err))
+		}
+		s.backends[name] = &backend{name: label, pool: pool, queue: queue.New(configs[name].MaxInFlight)}
+	}
+	if problems != nil {
+		return nil, problems
+	}
+	s.settings.Store(&settings{})
+	s.metrics = newMetrics(options.Metrics, s)
+	s.Configure(defaults, false, nil)
+	return s, nil
+}
+
+// Has reports whether the edge has an upstream of that name.
+func (s *Service) Has(upstream string) bool { return s.backends[upstream] != nil }
+
+// Configure takes the rules, the off switch and the fleet's tables. Breakers keep their
+// state for as long as their routes keep their names and upstreams. Calls must not overlap.
+func (s *Service) Configure(r *rules.Rules, bypass bool, tables wire.Tables) {
+	old, now, forced := s.settings.Load(), s.options.Now().UnixNano(), wire.Degrade.Get(tables, wire.Current)
+	next := &settings{
+		Service: &r.Service, lanes: old.lanes, notice: old.notice, bypass: bypass,
+		forced: min(int(forced.GetLevel()), rules.MaxLevel), forcedUntil: forced.GetExpires(),
+	}
+	if next.Service != old.Service {
+		next.lanes, next.notice = s.lanesFor(r, old.lanes, now), page.NewNotice(r.Service.Degrade.Notice)
+		s.cache.Configure(&r.Service.Cache)
+		for _, b := range s.backends {
+			for _, instance := range b.pool.Instances {
+				instance.Breaker.Configure(&r.Service.Breaker, 0, now)
+			}
+		}
+	}
+	s.tighten(next.lanes, wire.Tightenings.Get(tables, wire.Current))
+	s.settings.Store(next)
+}
+
+func (s *Service) lanesFor(r *rules.Rules, old map[string]*lane, now int64) map[string]*lane {
+	lanes := map[string]*lane{}
+	add := func(route *rules.Route) {
+		b, l := s.backends[route.Action.Upstream], old[route.Name]
+		if b == nil {
+			return
+		}
+		if l == nil || l.backend != b {
+			l = &lane{route: route.Name, backend: b, breaker: breaker.New(&r.Service.Breaker, s.announce("route", route.Name))}
+		}
+		l.breaker.Configure(&r.Service.Breaker, wholeRate(route), now)
+		lanes[route.Name] = l
+	}
+	add(&rules.Route{})
+	for i := range r.Routes {
+		add(&r.Routes[i])
+	}
+	return lanes
+}
+
+// wholeRate returns a route's limit over all its clients, or 0.
+func wholeRate(route *rules.Route) float64 {
+	if l := route.RateLimit; l != nil && len(l.Key) == 1 && l.Key[0].By == rules.ByRoute {
+		return l.QPS
+	}
+	return 0
+}
+
+func (s *Service) tighten(lanes map[string]*lane, row *pb.Tightenings) {
+	until := map[*lane]int64{}
+	for _, item := range row.GetItems() {
+		l, region := lanes[item.GetTrip().GetRoute()], item.GetRegion()
+		if l != nil && l.backend.pool.ID == item.GetTrip().GetOrigin() && (region == "" || region == s.options.Region) {
+			until[l] = row.GetExpires()
+		}
+	}
+	for _, l := range lanes {
+		l.breaker.Tighten(until[l])
+	}
+}
+
+// Trips lists, for the center, the routes that this edge has itself found failing.
+func (s *Service) Trips() (trips []*pb.Trip) {
+	for _, l := range s.settings.Load().lanes {
+		if l.failing() {
+			trips = append(trips, &pb.Trip{Origin: l.backend.pool.ID, Route: l.route})
+		}
+	}
+	slices.SortFunc(trips, func(a, b *pb.Trip) int { return cmp.Compare(a.GetRoute(), b.GetRoute()) })
+	return trips[:min(len(trips), wire.MaxTrips)]
+}
+
+func (l *lane) failing() bool { return l.breaker.State().Failing() || l.backend.pool.Failing() }
+
+// announce returns what logs and counts a breaker's changes.
+func (s *Service) announce(kind, name string) func(breaker.Change) {
+	return func(change breaker.Change) {
+		switch {
+		case change.From == breaker.Closed:
+			s.metrics.trips.WithLabelValues(kind, change.Cause).Inc()
+			s.options.Log.Warn("a breaker opened, and holds requests back", kind, name, "cause", change.Cause)
+		case change.To == breaker.Closed:
+			s.metrics.recovery.WithLabelValues(kind).Observe(change.Outage.Seconds())
+			s.options.Log.Info("a breaker closed", kind, name, "after", change.Outage.Round(time.Millisecond))
+		}
+	}
+}
+
+// Run keeps time and checks the instances' health until ctx ends, and then closes idle connections.
+func (s *Service) Run(ctx context.Context) {
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	for _, b := range s.backends {
+		defer b.pool.Close()
+		watchers.Go(func() { b.pool.Watch(ctx, s.options.Now) })
+	}
+	ticker := time.NewTicker(tickEvery)
+	defer ticker.Stop()
+	for ticks := 1; ; ticks++ {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			s.tick(ticks%int(time.Second/tickEvery) == 0)
+		}
+	}
+}
+
+func (s *Service) tick(wholeSecond bool) {
+	set, now := s.settings.Load(), s.options.Now().UnixNano()
+	for _, l := range set.lanes {
+		l.breaker.Tick(now)
+	}
+	for _, b := range s.backends {
+		b.queue.Tick()
+		for _, instance := range b.pool.Instances {
+			instance.Breaker.Tick(now)
+		}
+		if wholeSecond && b.levels.judge(&set.Degrade) {
+			s.options.Log.Warn("the automatic level of degraded service changed", "upstream", b.name, "level", b.levels.automatic.Load())
+		}
+	}
+}

@@ -1,0 +1,153 @@
+// Package signin tells visitors who are signed in from those who only send a cookie.
+package signin
+
+import (
+	"hash/maphash"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/seawall-project/seawall/edge/exchange"
+	"github.com/seawall-project/seawall/edge/origin"
+	"github.com/seawall-project/seawall/pkg/limit"
+	"github.com/seawall-project/seawall/pkg/rules"
+	"github.com/seawall-project/seawall/pkg/table"
+)
+
+const (
+	maxSessions = 1 << 18
+	maxClients  = 1 << 14
+	maxToken    = 8 << 10
+	maxVouch    = 24 * time.Hour
+	// recheckAfter is how long a verified token is believed, and so how long it outlives its key.
+	recheckAfter = time.Minute
+	burstSeconds = 5
+)
+
+// forgeryRate bounds the signatures that one client can make an edge check in vain.
+var forgeryRate = limit.NewRate(2, 10)
+
+type session struct {
+	until int64
+	spent limit.Cell
+}
+
+// Sessions remembers 262,144 sessions in 8 MiB, by keyed hashes of their credentials; those
+// that end soonest make room. It is safe for concurrent use.
+type Sessions struct {
+	seed      maphash.Seed
+	sessions  *table.Table[session]
+	forgeries *table.Table[limit.Cell]
+}
+
+// New returns an empty table.
+func New() *Sessions {
+	return &Sessions{seed: maphash.MakeSeed(), sessions: table.New[session](maxSessions), forgeries: table.New[limit.Cell](maxClients)}
+}
+
+// Heed takes the origin's word, in a reply, on the session that the reply sets or else the request carried.
+func (s *Sessions) Heed(config *rules.SignIn, request, reply exchange.Header, now time.Time) {
+	said := reply.Get(origin.SignedInField)
+	if said == "" {
+		return
+	}
+	seconds, err := strconv.ParseUint(said, 10, 31)
+	if err != nil {
+		return
+	}
+	until := now.Add(min(time.Duration(seconds)*time.Second, maxVouch)).UnixNano() //nolint:gosec // It has 31 bits.
+	credential := credentialOf(config, request)
+	for line := range reply.Values("Set-Cookie") {
+		pair, _, _ := strings.Cut(line, ";")
+		if value := cookieValue(pair, config.Cookie); value != "" && seconds > 0 {
+			credential = value
+		}
+	}
+	if credential != "" {
+		s.believe(credential, until)
+	}
+}
+
+func (s *Sessions) believe(credential string, until int64) {
+	s.sessions.Update(maphash.String(s.seed, credential), func(known *session) int64 {
+		known.until = until
+		return until
+	})
+}
+
+// Admit reports whether a request is a signed-in visitor's, and within that session's rate. Client is a keyed hash.
+func (s *Sessions) Admit(config *rules.SignIn, request exchange.Header, client uint64, now time.Time) bool {
+	credential := credentialOf(config, request)
+	if credential == "" {
+		return false
+	}
+	known, admitted := s.charge(config, credential, now.UnixNano())
+	if !known && config.JWT != nil && s.verify(config.JWT, credential, client, now) {
+		_, admitted = s.charge(config, credential, now.UnixNano())
+	}
+	return admitted
+}
+
+func (s *Sessions) charge(config *rules.SignIn, credential string, now int64) (known, admitted bool) {
+	rate := limit.NewRate(config.Rate, config.Rate*burstSeconds)
+	// A stranger's entry has the lowest rank, so strangers mostly evict each other.
+	s.sessions.Update(maphash.String(s.seed, credential), func(entry *session) int64 {
+		known = entry.until > now
+		admitted = known && rate.Take(&entry.spent, now) == 0
+		return entry.until
+	})
+	return known, admitted
+}
+
+func (s *Sessions) verify(config *rules.JWT, token string, client uint64, now time.Time) bool {
+	if len(token) > maxToken || strings.Count(token, ".") != 2 {
+		return false
+	}
+	var wait time.Duration
+	s.forgeries.Update(client, func(cell *limit.Cell) int64 {
+		wait = forgeryRate.Take(cell, now.UnixNano())
+		return int64(*cell)
+	})
+	if wait > 0 {
+		return false
+	}
+	options := []jwt.ParserOption{jwt.WithExpirationRequired(), jwt.WithIssuer(config.Issuer), jwt.WithTimeFunc(func() time.Time { return now })}
+	if config.Audience != "" {
+		options = append(options, jwt.WithAudience(config.Audience))
+	}
+	// Each algorithm takes only its own type of key, so a token cannot choose a weaker one.
+	var claims jwt.RegisteredClaims
+	if _, err := jwt.ParseWithClaims(token, &claims, func(*jwt.Token) (any, error) { return config.Key, nil }, options...); err != nil {
+		return false
+	}
+	s.forgeries.Update(client, func(cell *limit.Cell) int64 {
+		forgeryRate.Refund(cell)
+		return int64(*cell)
+	})
+	s.believe(token, now.Add(min(claims.ExpiresAt.Sub(now), recheckAfter)).UnixNano())
+	return true
+}
+
+// credentialOf returns the session's cookie, or else a bearer token.
+func credentialOf(config *rules.SignIn, request exchange.Header) string {
+	for line := range request.Values("Cookie") {
+		for pair := range strings.SplitSeq(line, ";") {
+			if value := cookieValue(pair, config.Cookie); value != "" {
+				return value
+			}
+		}
+	}
+	if scheme, token, _ := strings.Cut(request.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return exchange.TrimSpace(token)
+	}
+	return ""
+}
+
+func cookieValue(pair, wanted string) string {
+	if name, value, _ := strings.Cut(pair, "="); wanted != "" && exchange.TrimSpace(name) == wanted {
+		return strings.Trim(value, " \t\"")
+	}
+	return ""
+}

@@ -1,0 +1,186 @@
+package upstream
+
+import (
+	"cmp"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/seawall-project/seawall/edge/origin"
+	"github.com/seawall-project/seawall/pkg/yamlconf"
+)
+
+const (
+	maxInstances = 64
+	maxWeight    = 1000
+)
+
+// Config is one upstream in a node file.
+type Config struct {
+	// URL is short for one instance.
+	URL       string           `yaml:"url"`
+	Instances []InstanceConfig `yaml:"instances"`
+	// ID is the same on the edges that share this origin. The default is made from the URLs.
+	ID       string   `yaml:"id"`
+	TLS      TLS      `yaml:"tls"`
+	Timeouts Timeouts `yaml:"timeouts"`
+	Retry    Retry    `yaml:"retry"`
+	// MaxInFlight bounds the requests that await an answer. With zero the edge finds a bound itself.
+	MaxInFlight int        `yaml:"max_in_flight"`
+	Health      Health     `yaml:"health"`
+	Watermarks  Watermarks `yaml:"watermarks"`
+}
+
+// At returns the default settings for one instance.
+func At(url string) Config {
+	var c Config
+	yamlconf.Defaults(&c)
+	c.URL = url
+	return c
+}
+
+// Check validates the upstream.
+func (c *Config) Check(check *yamlconf.Checker) {
+	switch {
+	case c.URL == "" && len(c.Instances) == 0:
+		check.Fail("url", "is missing: write the origin's address, as in `upstream: {url: \"http://127.0.0.1:8080\"}`")
+	case c.URL != "" && len(c.Instances) > 0:
+		check.Fail("url", "stands beside instances: move it into that list")
+	case c.URL != "":
+		_, err := origin.ParseURL(c.URL)
+		check.Require(err == nil, "url", "%v", err)
+	}
+	check.Require(len(c.Instances) <= maxInstances, "instances", "there are %d, over the limit of %d", len(c.Instances), maxInstances)
+	check.Require(c.MaxInFlight >= 0, "max_in_flight", "is negative: leave it out, and the edge finds a limit")
+	for i, instance := range c.Instances {
+		first := slices.IndexFunc(c.Instances, func(other InstanceConfig) bool { return other.URL == instance.URL })
+		check.Require(first == i, fmt.Sprintf("instances[%d].url", i), "is listed twice: raise the first one's weight instead")
+	}
+	secured := slices.ContainsFunc(c.instances(), func(i InstanceConfig) bool { return strings.HasPrefix(strings.ToLower(i.URL), "https:") })
+	check.Require(secured || c.TLS == TLS{}, "tls", "would do nothing: no instance's URL starts with https")
+}
+
+func (c *Config) instances() []InstanceConfig {
+	if c.URL != "" {
+		return []InstanceConfig{{URL: c.URL, Weight: 1}}
+	}
+	return c.Instances
+}
+
+// InstanceConfig is one server of an upstream.
+type InstanceConfig struct {
+	URL    string `yaml:"url"`
+	Weight int    `yaml:"weight"`
+}
+
+// Defaults sets what an instance may leave out.
+func (i *InstanceConfig) Defaults() { i.Weight = 1 }
+
+// Check validates the instance.
+func (i *InstanceConfig) Check(c *yamlconf.Checker) {
+	_, err := origin.ParseURL(i.URL)
+	c.Require(err == nil, "url", "%v", err)
+	c.Require(i.Weight >= 1 && i.Weight <= maxWeight, "weight", "must be from 1 to %d", maxWeight)
+}
+
+// TLS says how an https instance is verified.
+type TLS struct {
+	ServerName string `yaml:"server_name"`
+	// CA is a PEM file of the authorities to trust in place of the system's.
+	CA string `yaml:"ca"`
+}
+
+func (t *TLS) roots() (*x509.CertPool, error) {
+	if t.CA == "" {
+		return nil, nil //nolint:nilnil // No pool means the system's.
+	}
+	text, err := os.ReadFile(t.CA)
+	if err != nil {
+		return nil, fmt.Errorf("tls.ca: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(text), "\ufeff"))) {
+		return nil, fmt.Errorf("tls.ca: %s holds no PEM certificate", t.CA)
+	}
+	return roots, nil
+}
+
+// Timeouts are those of origin.Config, which gives the defaults.
+type Timeouts struct {
+	Connect        time.Duration `yaml:"connect"`
+	ResponseHeader time.Duration `yaml:"response_header"`
+	TTFB           time.Duration `yaml:"ttfb"`
+	Write          time.Duration `yaml:"write"`
+	Read           time.Duration `yaml:"read"`
+	PerTry         time.Duration `yaml:"per_try"`
+	Total          time.Duration `yaml:"total"`
+}
+
+// Check validates the section.
+func (t *Timeouts) Check(c *yamlconf.Checker) {
+	c.Require(min(t.Connect, t.ResponseHeader, t.TTFB, t.Write, t.Read, t.PerTry, t.Total) >= 0, "", "has a negative time: write one such as 5s")
+	c.Require(t.TTFB == 0 || t.ResponseHeader == 0, "ttfb", "is another name for response_header: keep one")
+}
+
+func (c *Config) origin(url string, roots *x509.CertPool) origin.Config {
+	t := &c.Timeouts
+	return origin.Config{
+		URL: url, ServerName: c.TLS.ServerName, Roots: roots,
+		ConnectTimeout: t.Connect, HeaderTimeout: cmp.Or(t.ResponseHeader, t.TTFB), WriteTimeout: t.Write,
+		ReadTimeout: t.Read, TryTimeout: t.PerTry, TotalTimeout: t.Total,
+	}
+}
+
+// Retry bounds the tries on other instances.
+type Retry struct {
+	Tries int `yaml:"tries"` // for one request, the first included
+	// Budget is how many retries each request earns.
+	Budget float64 `yaml:"budget"`
+}
+
+// Defaults sets what the section may leave out.
+func (r *Retry) Defaults() { *r = Retry{Tries: 2, Budget: 0.2} }
+
+// Check validates the section.
+func (r *Retry) Check(c *yamlconf.Checker) {
+	c.Require(r.Tries >= 1 && r.Tries <= 10, "tries", "must be from 1, for no retry, to 10")
+	c.Require(r.Budget > 0 && r.Budget <= 1, "budget", "must be above 0 and at most 1, such as 0.2")
+}
+
+// Health says where each instance tells how it is.
+type Health struct {
+	Path  string        `yaml:"path"` // empty for nowhere
+	Host  string        `yaml:"host"`
+	Every time.Duration `yaml:"every"`
+}
+
+// Defaults sets what the section may leave out.
+func (h *Health) Defaults() { h.Every = time.Second }
+
+// Check validates the section.
+func (h *Health) Check(c *yamlconf.Checker) {
+	c.Require(h.Path == "" && h.Host == "" || strings.HasPrefix(h.Path, "/"), "path", "must start with a slash, as in /healthz")
+	c.Require(h.Every >= 50*time.Millisecond && h.Every <= time.Minute, "every", "must be from 50ms to 1m")
+}
+
+// Watermarks are the loads above which an instance's breaker opens. Zero turns one off.
+type Watermarks struct {
+	CPU    float64 `yaml:"cpu"`
+	Memory float64 `yaml:"memory"`
+	DBPool float64 `yaml:"db_pool"`
+	Queue  float64 `yaml:"queue"` // a length, where the rest are shares
+}
+
+// Defaults sets what the section may leave out.
+func (w *Watermarks) Defaults() { *w = Watermarks{CPU: 0.8, Memory: 0.8, DBPool: 0.8, Queue: 1000} }
+
+// Check validates the section.
+func (w *Watermarks) Check(c *yamlconf.Checker) {
+	for key, share := range map[string]float64{"cpu": w.CPU, "memory": w.Memory, "db_pool": w.DBPool} {
+		c.Require(share >= 0 && share <= 1, key, "must be a share from 0 to 1, such as 0.8")
+	}
+	c.Require(w.Queue >= 0, "queue", "is negative: write 0 to turn it off")
+}

@@ -1,0 +1,132 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/seawall-project/seawall/edge/exchange"
+	"github.com/seawall-project/seawall/edge/origin"
+)
+
+const (
+	maxHealthReply = 64 << 10
+	// missesToOpen is how many health checks in a row must fail.
+	missesToOpen = 3
+)
+
+// passed returns the name of a reading if it is over its watermark, and otherwise "".
+func (w *Watermarks) passed(name, value string) string {
+	var mark float64
+	switch name {
+	case "state":
+		if strings.EqualFold(value, "open") {
+			return "reported"
+		}
+	case "cpu":
+		name, mark = "cpu", w.CPU // a constant, where name may be a view of a buffer
+	case "memory":
+		name, mark = "memory", w.Memory
+	case "db_pool":
+		name, mark = "db_pool", w.DBPool
+	case "queue":
+		name, mark = "queue", w.Queue
+	}
+	digits, percent := strings.CutSuffix(value, "%")
+	reading, err := strconv.ParseFloat(digits, 64)
+	if percent {
+		reading /= 100
+	}
+	if err == nil && mark > 0 && reading > mark {
+		return name
+	}
+	return ""
+}
+
+// passedIn reads a list such as "cpu=0.93, queue=12", and returns the first cause to open.
+func (w *Watermarks) passedIn(list string) string {
+	for item := range strings.SplitSeq(list, ",") {
+		name, value, _ := strings.Cut(item, "=")
+		if cause := w.passed(exchange.TrimSpace(name), exchange.TrimSpace(value)); cause != "" {
+			return cause
+		}
+	}
+	return ""
+}
+
+// Heed takes what an instance says of its load in a reply.
+func (p *Pool) Heed(instance *Instance, header exchange.Header, now int64) {
+	if list := header.Get(origin.LoadField); list != "" {
+		if cause := p.config.Watermarks.passedIn(list); cause != "" {
+			instance.Breaker.Hold(cause, 0, now)
+		}
+	}
+}
+
+// Watch asks each instance's health endpoint, if there is one, until ctx ends.
+func (p *Pool) Watch(ctx context.Context, now func() time.Time) {
+	if p.config.Health.Path == "" {
+		return
+	}
+	var watchers sync.WaitGroup
+	for _, instance := range p.Instances {
+		watchers.Go(func() { p.watch(ctx, instance, now) })
+	}
+	watchers.Wait()
+}
+
+func (p *Pool) watch(ctx context.Context, instance *Instance, now func() time.Time) {
+	every := p.config.Health.Every
+	ticker := time.NewTicker(every)
+	defer ticker.Stop()
+	for misses := 0; ctx.Err() == nil; {
+		cause, err := p.ask(ctx, instance)
+		if misses++; err == nil {
+			misses = 0
+		}
+		if misses >= missesToOpen {
+			cause = "health"
+		}
+		if cause != "" && ctx.Err() == nil {
+			instance.Breaker.Hold(cause, 2*every, now().UnixNano())
+		}
+		select {
+		case <-ctx.Done():
+		case <-ticker.C:
+		}
+	}
+}
+
+func (p *Pool) ask(ctx context.Context, instance *Instance) (cause string, err error) {
+	health, marks := &p.config.Health, &p.config.Watermarks
+	ctx, cancel := context.WithTimeout(ctx, max(health.Every, 2*time.Second))
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(instance.URL, "/")+health.Path, nil)
+	if err != nil {
+		return "", err
+	}
+	request.Host = health.Host
+	reply, err := p.checks.RoundTrip(request)
+	if err != nil {
+		return "", err
+	}
+	defer reply.Body.Close()
+	cause = marks.passedIn(reply.Header.Get(origin.LoadField))
+	var readings map[string]any
+	_ = json.NewDecoder(io.LimitReader(reply.Body, maxHealthReply)).Decode(&readings) // A plain "ok" is healthy too.
+	for name, value := range readings {
+		cause = cmp.Or(cause, marks.passed(name, fmt.Sprint(value)))
+	}
+	// A 404 is a wrong path, and no reason to take a site down.
+	if reply.StatusCode >= http.StatusInternalServerError {
+		err = fmt.Errorf("the health check gave %d", reply.StatusCode)
+	}
+	return cause, err
+}
