@@ -41,8 +41,8 @@ func (s *Server) Listen(address string, certificates Certificates) (netip.AddrPo
 
 // Open binds a listener and serves it in the background. It returns the address that it bound.
 func (s *Server) Open(spec Listener) (netip.AddrPort, error) {
-	config := net.ListenConfig{KeepAlive: -1} // Set only on connections that are admitted.
-	config.SetMultipathTCP(false)             // The kernel filter follows plain TCP.
+	config := net.ListenConfig{Control: socket.LimitUnsent, KeepAlive: -1} // Keep-alive is set only on those admitted.
+	config.SetMultipathTCP(false)                                          // The kernel filter follows plain TCP.
 	bound, err := config.Listen(context.Background(), "tcp", spec.Address)
 	if err != nil {
 		if cause, ok := errors.AsType[*net.OpError](err); ok {
