@@ -77,13 +77,18 @@ type edge struct {
 
 func newProxy(tb testing.TB, url string, trust proxy.Trust, rulesText string, reporter proxy.Reporter) *edge {
 	tb.Helper()
+	return newPoolProxy(tb, upstream.At(url), trust, rulesText, reporter)
+}
+
+func newPoolProxy(tb testing.TB, pool upstream.Config, trust proxy.Trust, rulesText string, reporter proxy.Reporter) *edge {
+	tb.Helper()
 	e := &edge{policies: policy.NewIndex(), metrics: prometheus.NewRegistry()}
 	if reporter == nil {
 		reporter = &e.recorder
 	}
 	parsed := must(rules.Parse("rules", []byte(rulesText)))
 	origins := must(service.New(service.Options{
-		Upstream: upstream.At(url), Upstreams: map[string]upstream.Config{"dead": upstream.At("http://127.0.0.1:1")}, Metrics: e.metrics,
+		Upstream: pool, Upstreams: map[string]upstream.Config{"dead": upstream.At("http://127.0.0.1:1")}, Metrics: e.metrics,
 	}))
 	origins.Configure(parsed, false, nil)
 	go origins.Run(tb.Context())
@@ -103,7 +108,11 @@ func newProxy(tb testing.TB, url string, trust proxy.Trust, rulesText string, re
 
 func newEdge(t *testing.T, upstream string, trust proxy.Trust, rulesText string) *edge {
 	t.Helper()
-	e := newProxy(t, upstream, trust, rulesText, nil)
+	return listen(t, newProxy(t, upstream, trust, rulesText, nil))
+}
+
+func listen(t *testing.T, e *edge) *edge {
+	t.Helper()
 	lender := httptest.NewTLSServer(nil) // for its certificate
 	lender.Close()
 	server := engine.New(engine.Config{Handler: e.Proxy, Admit: e.Admit})

@@ -62,7 +62,7 @@ func (l *limiter) observe(took time.Duration, inFlight int, now time.Duration) {
 	}
 	mean, rate := l.sum/time.Duration(l.answers), float64(l.answers)/span.Seconds()
 	if l.congested {
-		l.steer(mean, rate, now)
+		l.steer(mean, now)
 	} else {
 		l.watch(mean, rate, span, inFlight, now)
 	}
@@ -75,9 +75,11 @@ func (l *limiter) watch(mean time.Duration, rate float64, span time.Duration, in
 	if l.rises++; l.rounds == 0 || l.quickest-l.last < max(span/20, l.last/50) {
 		l.rises = 0
 	}
+	// A backlog is served in turn, so its answers take about as long as each other.
+	inTurn := mean-l.quickest < max((span+l.usual)/2, l.quickest/4)
 	fitting := max(rate*l.target().Seconds(), leastLimit)
 	switch {
-	case l.rises >= risesToAct && l.quickest > l.target() && float64(inFlight) > 2*fitting:
+	case l.rises >= risesToAct && l.quickest > l.target() && inTurn && float64(inFlight) > 2*fitting:
 		l.congested, l.limit, l.peak, l.since, l.waited = true, fitting, rate, now, now
 	case l.rises == 0:
 		l.rounds = min(l.rounds+1, usualRounds)
@@ -87,8 +89,8 @@ func (l *limiter) watch(mean time.Duration, rate float64, span time.Duration, in
 	}
 }
 
-func (l *limiter) steer(mean time.Duration, rate float64, now time.Duration) {
-	if mean > l.target() && rate < l.peak*0.6 {
+func (l *limiter) steer(mean, now time.Duration) {
+	if mean > l.target() && l.limit/mean.Seconds() < l.peak/2 {
 		// Less in flight cost throughput and brought no speed: the work itself has become slower.
 		l.usual = mean
 		l.release()
@@ -98,6 +100,14 @@ func (l *limiter) steer(mean time.Duration, rate float64, now time.Duration) {
 	if ratio < 1 || now-l.waited < roundTime {
 		l.limit = max(l.limit*(1+ratio)/2, leastLimit)
 	}
+}
+
+// timeToTell is how much longer congestion takes to show in a slow origin than in a quick one.
+func (l *limiter) timeToTell() time.Duration {
+	if l.congested {
+		return 0
+	}
+	return min((risesToAct+1)*l.usual, 2*time.Second)
 }
 
 func (l *limiter) release() {

@@ -61,6 +61,7 @@ func (q *Queue) Await(class breaker.Class, length int, patience time.Duration) (
 	}
 	w := &waiter{admitted: make(chan Place, 1)}
 	w.element = line.PushBack(w)
+	patience += q.limiter.timeToTell()
 	q.mu.Unlock()
 
 	timer := time.NewTimer(patience)
