@@ -84,6 +84,7 @@ type Breaker struct {
 	since    int64 // that change
 	tripped  int64
 	openTill int64
+	probedAt int64 // when it last became half-open
 	backoff  int64
 
 	bucket, allowed Bucket
@@ -178,9 +179,10 @@ func (b *Breaker) Observe(outcome Outcome, client uint64, began, now int64) {
 	defer b.mu.Unlock()
 	switch state := b.State(); {
 	case !b.config.Enabled:
+	case began < b.probedAt && b.probedAt <= now: // It tells of a fault that has been dealt with.
 	case state == Closed:
 		b.observeClosed(outcome, client, now)
-	case state == HalfOpen && began >= b.since:
+	case state == HalfOpen:
 		b.observeProbe(outcome, client, now)
 	case state == Recovering:
 		b.trial.add(client, outcome)
@@ -258,11 +260,12 @@ func (b *Breaker) Tick(now int64) {
 
 func (b *Breaker) advance(now int64) {
 	if step := b.since - now; step > int64(time.Second) { // the clock stepped back
-		b.since, b.tripped, b.openTill, b.refusedAt = now, b.tripped-step, b.openTill-step, now
+		b.since, b.tripped, b.openTill, b.refusedAt, b.probedAt = now, b.tripped-step, b.openTill-step, now, now
 		b.offered, b.probeFailed = [Classes]int64{}, [clientSlots]int64{}
 	}
 	switch state := b.State(); {
 	case state == Open && now >= b.openTill:
+		b.probedAt = now
 		b.enter(HalfOpen, "", now)
 	case state == Recovering && now-b.since >= rampEvery:
 		b.ramp(now)

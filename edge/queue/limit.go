@@ -14,6 +14,8 @@ const (
 	slack = 50 * time.Millisecond
 	// risesToAct is how many rounds in a row the quickest answer must get slower.
 	risesToAct = 2
+	// roundsToAdopt keeps a pause, of the origin or of the edge, from passing for slower work.
+	roundsToAdopt = 3
 	// usualRounds is the memory of the usual latency.
 	usualRounds = 100
 	// calmFor is how long nobody must have waited for congestion to be over.
@@ -33,6 +35,7 @@ type limiter struct {
 	usual  time.Duration // the mean latency without congestion
 	rounds int
 	rises  int
+	slow   int           // rounds in a row that were slow in spite of the limit
 	last   time.Duration // the quickest answer of the last round
 	peak   float64       // answers a second when congestion began
 	since  time.Duration // when it began
@@ -90,13 +93,16 @@ func (l *limiter) watch(mean time.Duration, rate float64, span time.Duration, in
 }
 
 func (l *limiter) steer(mean, now time.Duration) {
-	if mean > l.target() && l.limit/mean.Seconds() < l.peak/2 {
-		// Less in flight cost throughput and brought no speed: the work itself has become slower.
-		l.usual = mean
-		l.release()
+	if l.slow++; mean <= l.target() || l.limit/mean.Seconds() >= l.peak/2 {
+		l.slow = 0
+	}
+	if l.slow >= roundsToAdopt {
+		// Less in flight cost throughput and brought no speed: the work itself has become
+		// slower. The limit stays in force, since lifting it in a flood would bury the origin.
+		l.usual, l.peak, l.slow = mean, l.limit/mean.Seconds(), 0
 		return
 	}
-	ratio := min(max(float64(l.target())/float64(max(mean, 1)), 0.8), 1.2)
+	ratio := min(max(float64(l.target())/float64(max(mean, 1)), 0.8), 2)
 	if ratio < 1 || now-l.waited < roundTime {
 		l.limit = max(l.limit*(1+ratio)/2, leastLimit)
 	}
@@ -110,13 +116,9 @@ func (l *limiter) timeToTell() time.Duration {
 	return min((risesToAct+1)*l.usual, 2*time.Second)
 }
 
-func (l *limiter) release() {
-	l.congested, l.rises, l.limit = false, 0, max(l.limit, firstLimit)
-}
-
 // settle ends congestion once the limit holds nobody back.
 func (l *limiter) settle(now time.Duration) {
 	if l.congested && now-l.waited > calmFor {
-		l.release()
+		l.congested, l.rises, l.slow, l.limit = false, 0, 0, max(l.limit, firstLimit)
 	}
 }

@@ -78,6 +78,27 @@ func TestOverloadKeepsTheWorkersFedAndTheKeyClassServed(t *testing.T) {
 	}
 }
 
+func TestAPauseOrSlowerWorkDoesNotLiftTheLimit(t *testing.T) {
+	for name, takes := range map[string]func(n int) time.Duration{
+		"a pause": func(n int) time.Duration {
+			return time.Duration(200+1500*max(0, 1-max(n-8000, 8000-n)/100)) * time.Millisecond
+		},
+		"slower work": func(n int) time.Duration { return time.Duration(200+400*min(n/8000, 1)) * time.Millisecond },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			q, workers := New(0), make(chan struct{}, 20)
+			served := drive(q, 1000, 25, 5*time.Second, func(n int) {
+				workers <- struct{}{}
+				time.Sleep(takes(n))
+				<-workers
+			})
+			if key := served[breaker.Key].Load(); key < 495 {
+				t.Errorf("%s: served %d of 500 key requests", name, key)
+			}
+		})
+	}
+}
+
 func TestASlowOriginWithRoomLosesNothing(t *testing.T) {
 	for name, takes := range map[string]func(n int) time.Duration{
 		"slow":          func(int) time.Duration { return 2 * time.Second },
