@@ -16,16 +16,18 @@ import (
 
 // Status is the reply of GET /v1/status: this center's own view, which may lag on a follower.
 type Status struct {
-	Name         string            `json:"name"`
-	Role         string            `json:"role"`
-	Version      uint64            `json:"version"`
-	Epoch        string            `json:"epoch"`
-	Leader       string            `json:"leader"`
-	Release      string            `json:"release"`
-	Policies     int               `json:"policies"`
-	RulesVersion uint64            `json:"rules_version"`
-	Bypass       []settings.Bypass `json:"bypass"`
-	Warnings     []string          `json:"warnings"`
+	Name         string `json:"name"`
+	Role         string `json:"role"`
+	Version      uint64 `json:"version"`
+	Epoch        string `json:"epoch"`
+	Leader       string `json:"leader"`
+	Release      string `json:"release"`
+	Policies     int    `json:"policies"`
+	RulesVersion uint64 `json:"rules_version"`
+	// DetectMode is the rules' detect.mode, which their scopes may override.
+	DetectMode string            `json:"detect_mode"`
+	Bypass     []settings.Bypass `json:"bypass"`
+	Warnings   []string          `json:"warnings"`
 }
 
 func (c *Center) serveStatus(w http.ResponseWriter, _ *http.Request) error {
@@ -47,7 +49,9 @@ func (c *Center) serveStatus(w http.ResponseWriter, _ *http.Request) error {
 	if offset := c.store.Clock.Offset(); offset != 0 {
 		warn("this machine's clock is %s off the fleet's: check its time service", -offset.Round(time.Millisecond))
 	}
-	if view.Rules() == nil {
+	if current := view.Rules(); current != nil {
+		status.DetectMode = current.Detect.Mode
+	} else {
 		warn("this release cannot read the fleet's rules: upgrade this center")
 	}
 	return httpapi.Reply(w, http.StatusOK, status)

@@ -36,6 +36,7 @@ type Status struct {
 	ProtectsAlone bool           `json:"protects_alone"`
 	Policies      int            `json:"policies"`
 	RulesVersion  uint64         `json:"rules_version"`
+	DetectMode    string         `json:"detect_mode"`
 	EnforcedBy    string         `json:"enforced_by"` // where blocks on addresses are dropped
 	Bypass        []admin.Bypass `json:"bypass"`
 	Warnings      []string       `json:"warnings"`
@@ -67,7 +68,7 @@ func (e *Edge) status() Status {
 	status := Status{
 		Name: e.config.Name, Mode: Local, Version: version.GetIndex(), Epoch: version.GetEpoch(), Region: e.config.Region, Release: release.Name,
 		Leader: link.Leader, Shards: append([]string{}, link.Shards...), ProtectsAlone: link.Alone,
-		Policies: e.store.Policies().Len(), RulesVersion: settings.RulesVersion, EnforcedBy: e.kernel.Enforcement().EnforcedBy,
+		Policies: e.store.Policies().Len(), RulesVersion: settings.RulesVersion, DetectMode: settings.Rules.Detect.Mode, EnforcedBy: e.kernel.Enforcement().EnforcedBy,
 		Bypass: admin.ListBypasses(settings), Warnings: e.warnings(), Redis: e.redisStatus(),
 	}
 	if link.Connected {

@@ -83,7 +83,7 @@ func (a *API) Serve(w http.ResponseWriter, r *http.Request) error {
 		}
 		if time.Now().After(deadline) || r.Context().Err() != nil {
 			w.Header().Set("Retry-After", "1")
-			return httpapi.Errorf(http.StatusServiceUnavailable, "no center leads, so nothing was changed: a majority of the voting centers must be up and able to reach each other")
+			return httpapi.Errorf(http.StatusServiceUnavailable, "no center leads, so the call had no effect: a majority of the voting centers must be up and able to reach each other. Each edge still takes commands with --admin")
 		}
 	}
 }

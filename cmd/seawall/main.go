@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -90,6 +91,9 @@ func run(args []string) error {
 	if len(args) == 0 {
 		parser.Stdout, parser.Exit = os.Stderr, func(int) { os.Exit(2) }
 		args = []string{"--help"}
+	}
+	if args[0] == "help" {
+		args = slices.Concat(args[1:], []string{"--help"})
 	}
 	command, err := parser.Parse(args)
 	if err != nil {

@@ -50,6 +50,7 @@ type keeper struct {
 	journal     *frames.Writer
 	journalSize int
 	failed      time.Time
+	spared      *Settings
 }
 
 func newKeeper(s *Store) *keeper {
@@ -122,7 +123,7 @@ func (k *keeper) save() {
 	k.backlog, k.backlogSize, k.stale = nil, 0, false
 	s.mu.Unlock()
 
-	err := write(backlog)
+	err := errors.Join(write(backlog), k.saveSpare())
 	if err == nil {
 		if k.trouble.Swap(nil) != nil {
 			s.options.Log.Info("the edge's state is being saved again")
@@ -223,8 +224,9 @@ func (k *keeper) load() error {
 		return nil
 	case isDamage(err):
 		s.forget()
+		k.loadSpare()
 		aside := k.path("snapshot.corrupt")
-		s.options.Log.Warn("the edge's snapshot is damaged and was set aside: it enforces no policy or rule until it reaches a center",
+		s.options.Log.Warn("the edge's snapshot is damaged and was set aside: it enforces no policy until it reaches a center",
 			"error", errors.Join(err, os.Rename(k.path("snapshot"), aside)), "kept", aside)
 		return nil
 	case err != nil:

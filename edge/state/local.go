@@ -43,7 +43,7 @@ func (s *Store) nextLocalID() policy.ID {
 	return s.lastLocalID
 }
 
-// ChangeLocal removes and puts policies of this edge's own, in one step. It gives an
+// ChangeLocal removes and then puts policies of this edge's own, all or none. It gives an
 // id to each that has none. The caller checks them against Settings().Protected.
 func (s *Store) ChangeLocal(put []policy.Policy, remove []policy.ID) error {
 	s.mu.Lock()

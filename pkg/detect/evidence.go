@@ -40,7 +40,7 @@ func (j *Judge) floodEvidence(p *proposal) (reason string, evidence []policy.Fin
 	}
 	evidence = []policy.Finding{
 		finding(SignalRate, p.total, "%.0f requests in %d s over all edges, weighted by cost; its threshold is %.0f", p.total, windowSeconds, p.threshold),
-		finding(SignalSpread, s.nodeBits, "its requests spread over about %.0f nodes in %.0f regions", math.Exp2(s.nodeBits), math.Exp2(s.regionBits)),
+		finding(SignalSpread, s.nodeBits, "its spread is like an even one over %.1f nodes in %.1f regions", math.Exp2(s.nodeBits), math.Exp2(s.regionBits)),
 		finding(SignalConcentration, s.concentration, "%.0f%% of its requests are for %+q", 100*s.concentration, p.Path),
 		finding(SignalRegularity, s.regularity, "it arrives %s: its intervals stray %.0f%% from their mean", rhythm, 100*(1-s.regularity)),
 	}

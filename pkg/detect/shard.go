@@ -167,7 +167,7 @@ func (s *Shard) observeRequest(q *request) {
 		s.next.overdue += q.weight
 	case q.Verdict == record.Pass:
 		s.price(q)
-	case q.Verdict == record.Limit && q.Policy == 0:
+	case q.Policy == 0 && (q.Verdict == record.Limit || q.Verdict == record.Challenge && q.Route != ""):
 		q.cost = q.weight * cheapCost // merely meeting a route's limit earns no ban
 	default:
 		q.cost = q.weight

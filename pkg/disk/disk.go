@@ -69,7 +69,7 @@ func Claim(dir string) (io.Closer, error) {
 	}
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		_ = lock.Close()
-		return nil, fmt.Errorf("the state directory %s is in use by another seawall process: %w", dir, err)
+		return nil, fmt.Errorf("the state directory %s is in use by another seawall process", dir)
 	}
 	return lock, nil
 }

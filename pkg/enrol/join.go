@@ -20,8 +20,12 @@ import (
 	pb "github.com/seawall-project/seawall/proto"
 )
 
-// ErrRefused says that the leader turned a join down, so that trying again is useless.
-var ErrRefused = errors.New("the cluster refused this node")
+// ErrRefused says that the token is unreadable or was turned down, so that trying again is useless.
+var ErrRefused = errors.New("the join cannot succeed")
+
+type refusal struct{ error }
+
+func (refusal) Is(target error) bool { return target == ErrRefused }
 
 // Config is the `join` section of a node file.
 type Config struct {
@@ -81,7 +85,7 @@ const MaxMessage = 8 << 20
 func Join(ctx context.Context, config *Config, id *pki.Identity, request *pb.JoinRequest) error {
 	token, err := config.ReadToken()
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrRefused, err)
+		return refusal{err}
 	}
 	request.Secret = token.Secret
 	if request.PublicKey, err = x509.MarshalPKIXPublicKey(id.PublicKey()); err != nil {
@@ -95,7 +99,7 @@ func Join(ctx context.Context, config *Config, id *pki.Identity, request *pb.Joi
 		}
 		switch code := status.Code(err); {
 		case code == codes.PermissionDenied || code == codes.InvalidArgument:
-			return fmt.Errorf("%w: %s", ErrRefused, status.Convert(err).Message())
+			return refusal{fmt.Errorf("the cluster refused this node: %s", status.Convert(err).Message())}
 		case err != nil:
 			failures = append(failures, fmt.Errorf("%s: %s", center, status.Convert(err).Message()))
 		case response.GetLeader() != "":

@@ -89,7 +89,7 @@ func Decode(r *http.Request, into any) error {
 	case errors.Is(err, io.EOF):
 		return BadRequest("the body is empty: send a JSON object")
 	case errors.As(err, &wrongType) && wrongType.Field != "":
-		return BadRequest("%s: cannot be the JSON %s", wrongType.Field, wrongType.Value)
+		return BadRequest("%s: must be of type %s, not the JSON %s", wrongType.Field, wrongType.Type.Kind(), wrongType.Value)
 	case errors.As(err, &wrongType):
 		return BadRequest("the body must be a JSON object")
 	case err != nil:

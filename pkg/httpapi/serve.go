@@ -24,6 +24,9 @@ func Authenticate(w http.ResponseWriter, r *http.Request, tables wire.Tables) (*
 	name, ok := wire.Operator(tables, r.Header.Get("Authorization"))
 	if !ok {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="seawall"`)
+		if wire.Tokens.Len(tables) == 0 {
+			return nil, Errorf(http.StatusUnauthorized, "this node knows no token yet: it learns them when it joins the cluster")
+		}
 		return nil, Errorf(http.StatusUnauthorized, "missing or wrong token: send the header `Authorization: Bearer TOKEN`")
 	}
 	return r.WithContext(context.WithValue(r.Context(), operatorKey{}, name)), nil

@@ -61,7 +61,7 @@ func (p *Protected) CheckTyped(typed *Policy, force bool) error {
 		widest = widestBits4
 	}
 	if ip.Bits() < widest && !force {
-		return fmt.Errorf("%s is wider than /%d: set force if you mean it", ip, widest)
+		return fmt.Errorf("%s is wider than /%d: use force (--force) if you mean it", ip, widest)
 	}
 	return nil
 }

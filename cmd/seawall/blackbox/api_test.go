@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -116,9 +117,11 @@ func TestRulesAreAppliedWholeAndRolledBack(t *testing.T) {
 	if got := rawCall(c.Token, http.MethodPut, c.Centers[0].API+"/v1/rules", `{"source": "detect: {mode: x}"}`); got.status != http.StatusBadRequest {
 		t.Errorf("the center took bad rules: %d", got.status)
 	}
+	c.operate("rules", "apply", writeFile(t, dir, "empty.yaml", "\n")).expect(t, 2, "is empty")
 	c.operate("rules", "show").expect(t, 0, "name: once")
 	c.operate("rules", "rollback").expect(t, 0, "version 3")
 	limited(false)
+	c.operate("policies").expect(t, 0, "OBSERVE")
 	c.operate("rules", "history").expect(t, 0, "tighter", "rolled back to version 1")
 	c.operate("rules", "rollback", "9").expect(t, 1, "no version 9")
 }
@@ -140,6 +143,7 @@ func TestTheBypassStopsEnforcementAndOutlivesRestarts(t *testing.T) {
 	c.operate("bypass", "on").expect(t, 0, "fleet")
 	expect("pass", "pass")
 	c.operate("status").expect(t, 0, "BYPASS is on for fleet")
+	c.operate("policies").expect(t, 0, "BYPASS is on")
 	eventually(t, "a flood is still judged", func() bool {
 		for n := range 50 {
 			if got := visit(c.Edges[n%2], flooder, "/search"); got.verdict != "pass" {
@@ -156,6 +160,9 @@ func TestTheBypassStopsEnforcementAndOutlivesRestarts(t *testing.T) {
 	expect("pass", "pass")
 	for i := range c.Edges {
 		c.stop(c.Edges[i].Process)
+		if i == 1 {
+			writeFile(t, filepath.Join(c.dir, c.Edges[i].Name), "snapshot", "damaged")
+		}
 		c.restart(&c.Edges[i].Process)
 	}
 	c.awaitMode(edge.Local)

@@ -60,7 +60,7 @@ func TestOneSurvivorRecoversALostQuorum(t *testing.T) {
 		c.kill(node.Process)
 	}
 	eventually(t, "there is no leader", func() bool { return c.centerStatus(c.Centers[0]).Leader == "" })
-	c.operate("block", bystander).expect(t, 1, "nothing was changed")
+	c.operate("block", bystander).expect(t, 1, "had no effect")
 	c.stop(c.Centers[0].Process)
 	alone := c.restart(&c.Centers[0].Process)
 	eventually(t, "status is answered without a quorum", func() bool { return c.centerStatus(c.Centers[0]).Name == "center-1" })

@@ -29,6 +29,7 @@ func (c *addFlags) add(ctx context.Context, action policy.Action) error {
 	if err := c.call(ctx, http.MethodPost, "/v1/policies", request, &added); err != nil {
 		return err
 	}
+	defer c.noteUnenforced(ctx, false)
 	return c.show(added, func() {
 		fmt.Printf("%s %s: policy %s, expires %s\n", added.Action, policy.FormatRange(added.Subject.IP), added.ID, expiry(added.Expires))
 	})
@@ -145,6 +146,7 @@ func (c *Policies) Run(ctx context.Context) error {
 	if err := c.get(ctx, "/v1/policies?"+query.Encode(), &page); err != nil {
 		return err
 	}
+	defer c.noteUnenforced(ctx, true)
 	return c.show(page, func() {
 		if len(page.Policies) == 0 {
 			fmt.Println("No policy is in force.")

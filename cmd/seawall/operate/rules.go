@@ -1,12 +1,15 @@
 package operate
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/seawall-project/seawall/center/settings"
+	"github.com/seawall-project/seawall/cmd/seawall/cli"
 	"github.com/seawall-project/seawall/cmd/seawall/suggest"
 	"github.com/seawall-project/seawall/pkg/rules"
 )
@@ -33,6 +36,9 @@ func (c *applyRules) Run(ctx context.Context) error {
 		return err
 	}
 	warnOfRules(c.File, checked)
+	if len(bytes.TrimSpace(source)) == 0 {
+		return cli.Invalid(fmt.Errorf("%s is empty: to go back to the default rules, write {} in it", c.File))
+	}
 	return c.changeRules(ctx, http.MethodPut, "/v1/rules", settings.NewRules{Source: new(string(source)), Note: c.Note})
 }
 
@@ -52,7 +58,7 @@ func (t *Target) changeRules(ctx context.Context, method, path string, body any)
 	}
 	return t.show(applied, func() {
 		if applied.Changed {
-			fmt.Printf("The rules are at version %d.\n", applied.Version)
+			fmt.Printf("The rules are at version %d (%s).\n", applied.Version, printable(cmp.Or(applied.Note, "no note")))
 		} else {
 			fmt.Printf("Nothing changed: version %d has that text.\n", applied.Version)
 		}

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
+	"os"
 	"strings"
 
 	"github.com/seawall-project/seawall/center"
 	"github.com/seawall-project/seawall/center/members"
 	"github.com/seawall-project/seawall/edge"
+	"github.com/seawall-project/seawall/pkg/rules"
 )
 
 // Status is `seawall status`.
@@ -35,6 +38,7 @@ func (c *Status) Run(ctx context.Context) error {
 		for _, bypass := range result.Bypass {
 			fmt.Printf("BYPASS is on for %s, set by %s: nothing is enforced there\n", bypass.Scope, bypass.Author)
 		}
+		printObserving(os.Stdout, result.DetectMode)
 		printWarnings(result.Name, result.Warnings)
 		if result.Nodes.Nodes != nil {
 			fmt.Println()
@@ -54,8 +58,29 @@ func (c *Status) showEdge(ctx context.Context) error {
 		for _, bypass := range status.Bypass {
 			fmt.Printf("BYPASS is on (%s): nothing is enforced\n", bypass.Scope)
 		}
+		printObserving(os.Stdout, status.DetectMode)
 		printWarnings(status.Name, status.Warnings)
 	})
+}
+
+func printObserving(to io.Writer, mode string) {
+	if mode == rules.Observe {
+		fmt.Fprintln(to, "Detection is in OBSERVE mode: the detector's policies are recorded and, outside any scope that says otherwise, not enforced")
+	}
+}
+
+// noteUnenforced keeps a policy from passing for an enforced one. It is a courtesy, so it never fails a command.
+func (t *Target) noteUnenforced(ctx context.Context, detected bool) {
+	var status center.Status // an edge's has the same two fields
+	if t.get(ctx, "/v1/status", &status) != nil {
+		return
+	}
+	for _, bypass := range status.Bypass {
+		fmt.Fprintf(os.Stderr, "BYPASS is on (%s): nothing is enforced there until `seawall bypass off`\n", bypass.Scope)
+	}
+	if detected {
+		printObserving(os.Stderr, status.DetectMode)
+	}
 }
 
 func printWarnings(node string, warnings []string) {

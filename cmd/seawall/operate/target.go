@@ -94,7 +94,7 @@ func (t *Target) call(ctx context.Context, method, path string, body, reply any)
 		case http.StatusBadRequest:
 			return cli.Invalid(err)
 		case http.StatusUnauthorized:
-			return fmt.Errorf("%s refuses the token: set SEAWALL_TOKEN to an operator's token of that cluster", api.URL)
+			return fmt.Errorf("%s refuses the token in SEAWALL_TOKEN: %w", api.URL, err)
 		}
 	}
 	return err
