@@ -20,7 +20,7 @@ import (
 	pb "github.com/seawall-project/seawall/proto"
 )
 
-// TokenFile, in the directory of the center that founded a cluster, holds an operator's token.
+// TokenFile holds an operator's token, in the directory of the center that founded a cluster.
 const TokenFile = "operator-token"
 
 // ErrExists says that founding would overwrite a cluster.

@@ -34,7 +34,7 @@ type frameGuard struct {
 }
 
 func (g *frameGuard) frame(header http2.FrameHeader, opensStream bool, peek func(int) ([]byte, error)) error {
-	allowed := true
+	var allowed bool
 	switch header.Type {
 	case http2.FrameHeaders:
 		g.conn.paceHead(frameHeaderSize)

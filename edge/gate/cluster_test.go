@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -55,6 +56,14 @@ func (f *leasedFleet) advance(to time.Time) {
 	}
 }
 
+// countedPass is 1 for a request that passes after the first second.
+func countedPass(g *Gate, now time.Time) float64 {
+	if g.Decide(asking("/"), now).Verdict == record.Pass && now.Sub(noon) >= time.Second {
+		return 1
+	}
+	return 0
+}
+
 func TestLeasesAdmitWhatOneLimiterWould(t *testing.T) {
 	for _, keys := range []string{
 		"windows: {tiers: {window: 10s, max: 100}", "windows: {tiers: [{window: 10s, max: 400}, {window: 20s, max: 200}]",
@@ -70,19 +79,10 @@ func TestLeasesAdmitWhatOneLimiterWould(t *testing.T) {
 				}
 				random, got, want := rand.New(rand.NewPCG(1, 2)), 0.0, 0.0
 				for at := 0.0; at < 45; at += random.ExpFloat64() / (load * perSecond) {
-					now, edge := noon.Add(time.Duration(at*1e9)), 0
-					if pick := random.Float64(); pick > spread[1] {
-						edge = 2
-					} else if pick > spread[0] {
-						edge = 1
-					}
+					now := noon.Add(time.Duration(at * 1e9))
+					edge, _ := slices.BinarySearch(spread[:], random.Float64())
 					fleet.advance(now)
-					if fleet.gates[edge].Decide(asking("/"), now).Verdict == record.Pass && at >= 1 {
-						got++
-					}
-					if one.Decide(asking("/"), now).Verdict == record.Pass && at >= 1 {
-						want++
-					}
+					got, want = got+countedPass(fleet.gates[edge], now), want+countedPass(one, now)
 				}
 				name := fmt.Sprintf("%s}, %v times the limit, %.0f%% on one edge", keys, load, 100*spread[0])
 				if t.Logf("%+5.1f%% %s", 100*(got/want-1), name); math.Abs(got/want-1) > 0.1 {

@@ -40,7 +40,7 @@ var (
 
 // Run calls Redis until ctx ends, and closes the connections.
 func (l *Limiter) Run(ctx context.Context) {
-	defer l.client.Close() //nolint:errcheck // Nothing is left to flush.
+	defer l.client.Close()
 	var warned time.Time
 	for announce := true; ; {
 		err := l.probe(ctx)

@@ -2,6 +2,7 @@ package clientip
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -14,8 +15,8 @@ const maxHops = 32
 // ends or cannot be read, the last trusted hop is the client.
 func (rs Ranges) Resolve(peer netip.Addr, forwardedFor ...string) netip.Addr {
 	client, hops := peer.Unmap().WithZone(""), 0
-	for i := len(forwardedFor) - 1; i >= 0; i-- {
-		for line := forwardedFor[i]; line != ""; {
+	for _, line := range slices.Backward(forwardedFor) {
+		for line != "" {
 			if hops++; hops > maxHops || !rs.Contains(client) {
 				return client
 			}

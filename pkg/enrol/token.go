@@ -27,7 +27,7 @@ func ParseToken(text string) (Token, error) {
 	pinText, secret, _ := strings.Cut(rest, ".")
 	pin, err := base64.RawURLEncoding.DecodeString(pinText)
 	if !prefixed || err != nil || len(pin) != sha256.Size || secret == "" {
-		return Token{}, errors.New("is not a whole join token: `seawall join-tokens create` prints one, starting with " + tokenPrefix)
+		return Token{}, errors.New("is not a whole join token: `seawall join-tokens create` prints one")
 	}
 	return Token{[sha256.Size]byte(pin), secret}, nil
 }

@@ -18,7 +18,7 @@ import (
 
 const (
 	identityFile = "identity.pem"
-	// AuthorityFile, in a node's directory, is the public certificate that HTTPS clients trust.
+	// AuthorityFile is the public certificate, in a node's directory, that HTTPS clients trust.
 	AuthorityFile = "ca.pem"
 
 	keyBlock          = "SEAWALL V1 NODE KEY"

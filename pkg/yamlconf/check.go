@@ -68,7 +68,7 @@ func (d *decoder) check(v reflect.Value, key string) {
 		for _, f := range fieldsOf(v) {
 			d.check(f.value, child(key, f.name))
 		}
-		if section, ok := v.Addr().Interface().(interface{ Check(*Checker) }); ok {
+		if section, ok := reflect.TypeAssert[interface{ Check(*Checker) }](v.Addr()); ok {
 			section.Check(&Checker{d, key})
 		}
 	default:

@@ -177,7 +177,7 @@ func setDefaults(v reflect.Value) {
 	for _, field := range fieldsOf(v) {
 		setDefaults(field.value)
 	}
-	if section, ok := v.Addr().Interface().(interface{ Defaults() }); ok {
+	if section, ok := reflect.TypeAssert[interface{ Defaults() }](v.Addr()); ok {
 		section.Defaults()
 	}
 }

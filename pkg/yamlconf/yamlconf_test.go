@@ -72,7 +72,7 @@ func TestReadsAFileHoweverItWasSaved(t *testing.T) {
 }
 
 func TestReportsEveryProblemWithItsLine(t *testing.T) {
-	err := Decode("f.yaml", []byte(`nmae: x
+	err := Decode("f.yaml", []byte(`naem: x
 wait: 10
 items:
   - count: 300
@@ -86,7 +86,7 @@ zzz: 1
 `), &document{})
 	want := `f.yaml has 10 problems:
   f.yaml: name: is missing: add one
-  f.yaml:1: nmae: unknown key: did you mean "name"?
+  f.yaml:1: naem: unknown key: did you mean "name"?
   f.yaml:2: wait: "10" is not a duration: write a number and a unit, such as 250ms, 30s, 10m, 2h or 7d
   f.yaml:4: items[0].count: 300 is out of range: it must fit a uint8
   f.yaml:5: items[1].rate: "fast" is not a number: write digits only, such as 1000 or 0.5

@@ -88,6 +88,9 @@ func TestEveryCenterTakesEveryCall(t *testing.T) {
 	// Each POST made a policy of its own, so the range stays blocked until the last is gone.
 	for _, id := range added {
 		c.awaitVerdict(flooder, "block")
+		allow := c.add(policy.Allow, flooder)
+		c.awaitVerdict(flooder, "pass")
+		c.remove(allow.ID)
 		c.remove(id)
 	}
 	c.awaitVerdict(flooder, "pass")

@@ -51,13 +51,14 @@ func (c *cluster) joinEdge(name, token string) (dev.Edge, *process) {
 	return e, c.restart(&e.Process)
 }
 
-func (c *cluster) joinCenter(name, token, extra string) (dev.Center, *process) {
+func (c *cluster) joinCenter(name, token, extra string) dev.Center {
 	api := freeAddress(c.t)
 	node := dev.Center{API: "http://" + api, Control: freeAddress(c.t)}
 	file := writeFile(c.t, c.t.TempDir(), "center.yaml", fmt.Sprintf(
 		"name: %s\ndir: state\ncontrol: {listen: %q}\napi: {listen: %q}\njoin: {centers: %q, token: %s}\n%s", name, node.Control, api, c.Centers[0].Control, token, extra))
 	node.Name, node.Command = name, []string{binary, "center", "--config", file}
-	return node, c.restart(&node.Process)
+	c.restart(&node.Process)
+	return node
 }
 
 func (p *process) awaitLog(t testing.TB, text string) {
@@ -130,7 +131,7 @@ func TestCentersAreReplacedWithoutTouchingTheEdges(t *testing.T) {
 	c := startCluster(t, "", dev.Options{})
 	c.add(policy.Block, flooder)
 	c.operate("nodes", "remove", "center-1").expect(t, 1, "no quorum")
-	heir, _ := c.joinCenter("heir", c.joinToken("center"), "")
+	heir := c.joinCenter("heir", c.joinToken("center"), "")
 	c.joinCenter("shard", c.joinToken("center"), "non_voting: true\n")
 	eventually(t, "both aggregate, and one votes", func() bool { return len(c.edgeStatus(c.Edges[0]).Shards) == 3 && c.node("heir").Voter })
 	c.operate("nodes", "hand-over", "shard").expect(t, 2, "not a voting center")

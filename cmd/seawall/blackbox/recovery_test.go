@@ -77,7 +77,7 @@ func TestOneSurvivorRecoversALostQuorum(t *testing.T) {
 		c.restart(&lost[i].Process)
 	}
 	eventually(t, "the old centers have a leader", func() bool { return c.centerStatus(lost[0]).Leader != "" })
-	newcomer, _ := c.joinCenter("center-4", c.joinToken("center"), "")
+	newcomer := c.joinCenter("center-4", c.joinToken("center"), "")
 	eventually(t, "a new center votes", func() bool { return c.node(newcomer.Name).Voter })
 	if status := c.edgeStatus(c.Edges[0]); status.Epoch != c.centerStatus(c.Centers[0]).Epoch || visit(c.Edges[0], flooder, "/").verdict != "pass" {
 		t.Errorf("the edge follows the old cluster: %+v", status)

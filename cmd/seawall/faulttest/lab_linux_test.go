@@ -14,7 +14,6 @@ import (
 
 	"github.com/seawall-project/seawall/center"
 	"github.com/seawall-project/seawall/center/members"
-	"github.com/seawall-project/seawall/center/policies"
 	"github.com/seawall-project/seawall/cmd/seawall/client"
 	"github.com/seawall-project/seawall/edge"
 	"github.com/seawall-project/seawall/pkg/need"
@@ -74,7 +73,8 @@ func newLab(t testing.TB, voters, nonVoters, edges int) *lab {
 	t.Cleanup(func() { _ = origin.Close() })
 
 	for i, host := range l.bridge.Hosts[1:] {
-		n, text := &node{lab: l, host: host}, ""
+		n := &node{lab: l, host: host}
+		var text string
 		if i < voters+nonVoters {
 			n.role, n.name, l.centers = "center", fmt.Sprintf("center-%d", i+1), append(l.centers, n)
 			text = fmt.Sprintf(centerFile, n.name, host.IPv4, i >= voters)
@@ -185,13 +185,12 @@ func blockRequest(address string, ttl time.Duration) typed.Request {
 }
 
 // block commits a block on an address through this center, however often it must ask.
-func (n *node) block(address string) (added policies.Added) {
+func (n *node) block(address string) {
 	t := n.lab.t
 	t.Helper()
 	await(t, "a block is committed", func() error {
-		return n.api.Call(t.Context(), http.MethodPost, "/v1/policies", blockRequest(address, time.Hour), &added)
+		return n.api.Call(t.Context(), http.MethodPost, "/v1/policies", blockRequest(address, time.Hour), nil)
 	})
-	return added
 }
 
 // visit asks an edge for a page on a client's behalf. The verdict is empty if the origin served it.

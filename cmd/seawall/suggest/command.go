@@ -108,7 +108,7 @@ func (c *Command) read(seen *traffic) ([]accesslog.Summary, error) {
 			if err != nil {
 				return nil, err
 			}
-			defer file.Close() //nolint:errcheck // It is only read.
+			defer file.Close()
 			logs[i] = accesslog.Log{Name: path, Text: file}
 		}
 	}

@@ -32,7 +32,7 @@ func FreePort(t testing.TB) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer listener.Close() //nolint:errcheck // It was never used.
+	defer listener.Close()
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	return port
 }
