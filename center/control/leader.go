@@ -18,6 +18,9 @@ import (
 // ErrNoLeader says that nothing was sent, because no leader is known or reachable.
 var ErrNoLeader = errors.New("no leader is reachable")
 
+// lastWords is how long a deposed leader has to answer the calls under way, such as the one that made it hand over.
+const lastWords = 400 * time.Millisecond
+
 // Leader is a follower's connection to whichever center leads. It is safe for concurrent use.
 type Leader struct {
 	store    *store.Store
@@ -34,7 +37,7 @@ func NewLeader(s *store.Store, identity *pki.Identity) *Leader {
 }
 
 // Client returns a client whose connection is up, or ErrNoLeader after a short wait.
-// Calls that are under way when the leader changes fail.
+// Calls that are under way fail soon after the leader changes.
 func (l *Leader) Client(ctx context.Context) (pb.PeerServiceClient, error) {
 	conn := l.current()
 	if conn == nil {
@@ -70,8 +73,8 @@ func (l *Leader) current() *grpc.ClientConn {
 }
 
 func (l *Leader) hangUp() {
-	if l.conn != nil {
-		_ = l.conn.Close()
+	if old := l.conn; old != nil {
+		time.AfterFunc(lastWords, func() { _ = old.Close() })
 	}
 	l.conn, l.address = nil, ""
 }
