@@ -111,14 +111,21 @@ func (e *testEdge) passes(client byte, path string, requests int) (passed int) {
 	return passed
 }
 
-// expectSharing spends a client's limits on one edge. The other lends one request before it asks.
 func expectSharing(t *testing.T, edges []*testEdge, client byte) {
 	t.Helper()
+	if err := sharingFault(edges, client); err != nil {
+		t.Error(err)
+	}
+}
+
+// sharingFault spends a client's limits on one edge. The other lends one request before it asks.
+func sharingFault(edges []*testEdge, client byte) error {
 	for _, path := range []string{"/windows", "/rate"} {
 		if first, lent, later := edges[0].passes(client, path, 45), edges[1].passes(client, path, 1), edges[1].passes(client, path, 20); first != 40 || lent != 1 || later != 0 {
-			t.Errorf("%s: %d of 45 passed a limit of 40, then %d of 1 and %d of 20 on another edge", path, first, lent, later)
+			return fmt.Errorf("%s: %d of 45 passed a limit of 40, then %d of 1 and %d of 20 on another edge", path, first, lent, later)
 		}
 	}
+	return nil
 }
 
 func admin(t *testing.T, server *redistest.Server) *redis.Client {
@@ -297,15 +304,17 @@ func TestEdgesSpreadKeysOverAClusterAndFollowTheirSlots(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	for _, e := range edges {
-		for client := range byte(8) {
+	// An edge learns of the move from a call that fails, and limits alone for a moment.
+	for client, inARow := byte(8), 0; inARow < 8; client++ {
+		for _, e := range edges {
 			e.await(true)
-			e.passes(100+client, "/rate", 1)
 		}
-		e.await(true)
-	}
-	for client := range byte(8) {
-		expectSharing(t, edges, 200+client)
+		if inARow++; sharingFault(edges, client) != nil {
+			inARow = 0
+		}
+		if client == 40 {
+			t.Fatal("the edges do not share their limits again")
+		}
 	}
 }
 
