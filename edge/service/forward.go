@@ -1,6 +1,7 @@
 package service
 
 import (
+	"hash/maphash"
 	"net/http"
 	"time"
 
@@ -76,7 +77,9 @@ func (c *Call) conclude(outcome breaker.Outcome, mayRetry bool, now time.Time) *
 			return next.Origin
 		}
 	}
-	if outcome != breaker.Unreachable || c.lane.breaker.State() != breaker.Closed {
+	excused := c.Route == nil && outcome != breaker.Unreachable &&
+		c.lane.broken.excuses(maphash.String(c.service.seed, c.Path), outcome != breaker.Success, now.UnixNano())
+	if !excused && (outcome != breaker.Unreachable || c.lane.breaker.State() != breaker.Closed) {
 		c.lane.breaker.Observe(outcome, c.client, c.Now.UnixNano(), now.UnixNano())
 	}
 	var took time.Duration

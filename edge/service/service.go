@@ -69,6 +69,17 @@ type lane struct {
 	breaker *breaker.Breaker
 	// lastGood is the instance that last served the route well.
 	lastGood atomic.Pointer[upstream.Instance]
+	broken   brokenPath
+}
+
+// inFlightLimit is what queue.New takes: zero has it find a limit. That is never the default,
+// since it can mistake an origin that turns slow for one that is full.
+func inFlightLimit(most int, adaptive bool) int {
+	const moreThanConnections = 1 << 20
+	if most == 0 && !adaptive {
+		return moreThanConnections
+	}
+	return most
 }
 
 // settings never changes.
@@ -105,7 +116,7 @@ func New(options Options) (*Service, error) {
 		if err != nil {
 			problems = errors.Join(problems, fmt.Errorf("upstream %s: %w", label, err))
 		}
-		s.backends[name] = &backend{name: label, pool: pool, queue: queue.New(configs[name].MaxInFlight)}
+		s.backends[name] = &backend{name: label, pool: pool, queue: queue.New(inFlightLimit(configs[name].MaxInFlight, configs[name].AdaptiveInFlight))}
 	}
 	if problems != nil {
 		return nil, problems

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -181,6 +182,19 @@ func (c *cluster) restart(node *dev.Process) *process {
 	p := spawn(c.t, node.Command...)
 	node.PID = p.Process.Pid
 	return p
+}
+
+// reconfigure restarts an edge with a text in its node file replaced.
+func (c *cluster) reconfigure(e *dev.Edge, old, with string) {
+	c.t.Helper()
+	c.stop(e.Process)
+	text, err := os.ReadFile(c.nodeFile(e.Name))
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	writeFile(c.t, c.dir, e.Name+".yaml", strings.Replace(string(text), old, with, 1))
+	c.restart(&e.Process)
+	c.awaitConnected(*e)
 }
 
 // reply is what a visitor got. Its verdict is "pass" for the origin's answer, and "error" for none.

@@ -6,9 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,17 +37,8 @@ func startGuardedEdge(t *testing.T) dev.Edge {
 		}
 	})
 	c := startCluster(t, observeOnly, dev.Options{Upstream: site.URL})
-	e := &c.Edges[0]
-	c.stop(e.Process)
-	nodeFile := e.Command[slices.Index(e.Command, "--config")+1]
-	text, err := os.ReadFile(nodeFile)
-	if err != nil {
-		t.Fatal(err)
-	}
-	writeFile(t, filepath.Dir(nodeFile), filepath.Base(nodeFile), strings.Replace(string(text), "trust:", "# trust:", 1))
-	c.restart(&e.Process)
-	c.awaitVerdict("203.0.113.7", "pass")
-	return *e
+	c.reconfigure(&c.Edges[0], "trust:", "# trust:")
+	return c.Edges[0]
 }
 
 // expectService visits on a new connection ten times a second, from the attacker's own address.

@@ -122,6 +122,7 @@ func reportOverload(b *testing.B, seconds []second) {
 func BenchmarkOverload(b *testing.B) {
 	b.Run("seawall", func(b *testing.B) {
 		c := startCluster(b, overloadRules, dev.Options{Upstream: slowOrigin(b).URL})
+		c.reconfigure(&c.Edges[0], "upstream: {", "upstream: {adaptive_in_flight: true, ")
 		reportOverload(b, offer(b.Context(), c.Edges[0].HTTP))
 	})
 	b.Run("nginx", func(b *testing.B) {

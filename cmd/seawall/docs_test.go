@@ -1,0 +1,72 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/seawall-project/seawall/center"
+	"github.com/seawall-project/seawall/edge"
+	"github.com/seawall-project/seawall/pkg/rules"
+	"github.com/seawall-project/seawall/pkg/yamlconf"
+)
+
+func pages(t *testing.T) map[string]string {
+	paths, _ := filepath.Glob("../../docs/*.md")
+	texts := map[string]string{}
+	for _, path := range append(paths, "../../README.md") {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		texts[path] = string(text)
+	}
+	return texts
+}
+
+// withRequired adds the lines whose keys an example, which may show one section alone, leaves out.
+func withRequired(example string, lines ...string) []byte {
+	for _, line := range lines {
+		if key, _, _ := strings.Cut(line, ":"); !strings.Contains("\n"+example, "\n"+key+":") {
+			example += line + "\n"
+		}
+	}
+	return []byte(example)
+}
+
+func TestEveryYAMLExampleLoads(t *testing.T) {
+	examples := 0
+	for path, text := range pages(t) {
+		for _, match := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(text, -1) {
+			examples++
+			_, asRules := rules.Parse("as rules", []byte(match[1]))
+			asCenter := yamlconf.Decode("as a center's", withRequired(match[1], "name: a", "dir: d", "control: {listen: 'c:1'}"), &center.Config{})
+			asEdge := yamlconf.Decode("as an edge's", withRequired(match[1],
+				"name: a", "dir: d", "listeners: {address: ':1'}", "upstream: {url: 'http://o'}", "join: {centers: 'c:1'}"), &edge.Config{})
+			if asRules != nil && asCenter != nil && asEdge != nil {
+				t.Errorf("%s:\n%s\n%v\n%v\n%v", path, match[1], asRules, asCenter, asEdge)
+			}
+		}
+	}
+	if examples == 0 {
+		t.Error("found no example")
+	}
+}
+
+func TestEveryLinkLeadsSomewhere(t *testing.T) {
+	texts := pages(t)
+	for path, text := range texts {
+		for _, link := range regexp.MustCompile(`\]\(([\w./-]*\.md)?(?:#([\w-]+))?\)`).FindAllStringSubmatch(text, -1) {
+			target := text
+			if link[1] != "" {
+				target = texts[filepath.Join(filepath.Dir(path), link[1])]
+			}
+			heading := regexp.MustCompile(`(?im)^#+ ` + strings.ReplaceAll(link[2], "-", `\W+`))
+			if !heading.MatchString(target) {
+				t.Errorf("%s: %s leads nowhere", path, link[0])
+			}
+		}
+	}
+}
