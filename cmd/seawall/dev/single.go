@@ -182,7 +182,7 @@ func (c *RunCommand) controlAddress() (string, error) {
 
 // usualOrFree lets several installations share a machine. The manifest says which port each got.
 func usualOrFree(usual nodefile.Address) nodefile.Address {
-	if tryAddress(string(usual)) != nil {
+	if reserve(string(usual)) != nil || tryAddress(string(usual)) != nil {
 		return "127.0.0.1:0"
 	}
 	return usual
